@@ -1,0 +1,1 @@
+"""Each problem as a declarative CVXPY model, unsolved, with named variables and constraints."""

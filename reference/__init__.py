@@ -1,0 +1,1 @@
+"""Hand-written solvers, to be read beside the textbook. Never CVXPY or an external optimiser."""
