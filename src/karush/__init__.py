@@ -1,0 +1,38 @@
+"""Know whether an optimisation answer is right. Names load on first use, so importing this is instant."""
+
+from importlib import import_module
+from typing import Any
+
+_HOMES = {
+    "problems.certificate": ["Certificate"],
+    "problems.errors": ["InputError", "NotApplicable"],
+    "problems.problem": ["Problem"],
+    "problems.solution": ["Solution"],
+    "problems.lasso": ["Lasso"],
+    "problems.ridge": ["Ridge"],
+    "problems.logistic_lasso": ["LogisticLasso"],
+    "problems.lars_path": ["LarsPath"],
+    "formulations.model": ["Model"],
+    "reference.run": ["Run"],
+    "comparisons.certify": ["certify"],
+    "comparisons.solve": ["solve"],
+    "comparisons.compare": ["compare"],
+    "comparisons.comparison": ["Comparison"],
+    "comparisons.datasets": ["dataset"],
+    "comparisons.family": ["Family", "Unique", "families", "family_of", "register"],
+}
+_HOME_OF = {name: module for module, names in _HOMES.items() for name in names}
+__all__ = sorted(_HOME_OF)
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version("karush")
+    if name not in _HOME_OF:
+        raise AttributeError(f"module 'karush' has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f"karush.{_HOME_OF[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return __all__

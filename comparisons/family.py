@@ -1,0 +1,125 @@
+"""The record that describes a family to the harness, and the registry of records."""
+
+from __future__ import annotations
+
+import importlib
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from karush.problems.arrays import Array
+from karush.problems.errors import InputError
+from karush.problems.problem import Problem, Values
+from karush.problems.solution import Solution
+from karush.reference.run import Run
+
+if TYPE_CHECKING:
+    from karush.formulations.model import Model
+
+# Each is a file in problems/, reference/ and comparisons/. A record is imported when first needed.
+BUILT_IN = (
+    "lasso",
+    "ridge",
+    "logistic_lasso",
+    "lars_path",
+)
+
+Generator = Callable[[np.random.Generator, frozenset[str]], Any]  # (random numbers, features) -> problem
+
+
+class Unique(NamedTuple):
+    """A quantity that all right answers share, and the size against which differences in it count."""
+
+    value: Array | float
+    scale: Array | float
+
+
+class Probe(NamedTuple):
+    """A smaller problem for the models to solve, and the part of the reference answer that solves it."""
+
+    label: str
+    problem: Problem
+    values: Values
+
+
+@dataclass(frozen=True)
+class Family:
+    name: str
+    problem: type[Problem]
+    models: Mapping[str, Callable[[Any], Model]]  # the first is the one that reads like the problem
+    solvers: Mapping[str, Callable[[Any, Run], Solution]]  # best first: the first that applies is the default
+    unique: Callable[[Any, Values], Mapping[str, Unique]]
+    # Small random instances in named groups, and the options that they may use when asked to.
+    generators: Mapping[str, Generator] = field(default_factory=dict)
+    features: tuple[str, ...] = ()
+    # The family's part of `karush check`, by title.
+    examples: Callable[[], Mapping[str, Problem]] = dict
+    # Solvers that `solve` turns to when the default's answer is not certified.
+    fallbacks: tuple[str, ...] = ()
+    # load(file, *, option: Annotated[type, "help"] = default) -> problem. The options are the command line's.
+    load: Callable[..., Problem] | None = None
+    # Where no model can take the whole problem: the pieces to run models on, and a sentence that says so.
+    probes: Callable[[Any, Values], tuple[Sequence[Probe], str] | None] | None = None
+
+
+_registered: dict[str, Family] = {}
+
+
+def register(family: Family) -> Family:
+    """Make a family known to `solve`, `compare` and the command line."""
+    if not (isinstance(family.problem, type) and issubclass(family.problem, Problem)):
+        raise InputError(f"problem must be a subclass of karush.Problem, not {family.problem!r}")
+    if _key(family.name) in map(_key, BUILT_IN):
+        raise InputError(f"name {family.name!r} belongs to a built-in family")
+    _registered[family.name] = family
+    return family
+
+
+def family_names() -> list[str]:
+    return [*BUILT_IN, *_registered]
+
+
+def families() -> list[Family]:
+    return [family_of(name) for name in family_names()]
+
+
+def family_of(what: Any) -> Family:
+    """The record for a problem, a problem class, or a name or the unambiguous start of one."""
+    if isinstance(what, Family):
+        return what
+    if isinstance(what, str):
+        names = family_names()
+        matches = [name for name in names if _key(name) == _key(what)]
+        matches = matches or [name for name in names if _key(name).startswith(_key(what))]
+        if len(matches) != 1:
+            raise InputError(f"there is no family {what!r}: choose from {', '.join(names)}")
+        return (
+            _registered.get(matches[0]) or importlib.import_module(f"karush.comparisons.{matches[0]}").FAMILY
+        )
+    kind = what if isinstance(what, type) else type(what)
+    for base in kind.__mro__:
+        for family in _registered.values():
+            if family.problem is base:
+                return family
+        if (name := base.__module__.removeprefix("karush.problems.")) in BUILT_IN:
+            return family_of(name)
+    raise InputError(
+        f"problem must be a karush problem such as Lasso, or of a registered family; not {kind.__name__}"
+    )
+
+
+def models_in(module: str, *names: str) -> dict[str, Callable[[Any], Model]]:
+    """Models from a file in formulations/, which loads CVXPY only when one is built."""
+    return {name: partial(_build, module, name) for name in names}
+
+
+def _build(module: str, name: str, problem: Problem) -> Model:
+    return getattr(importlib.import_module(f"karush.formulations.{module}"), name)(problem)
+
+
+def _key(name: str) -> str:
+    return re.sub(r"[-_]", "", name.lower())

@@ -1,0 +1,129 @@
+"""Newton's correction for penalised least squares: it estimates an error and repairs a dual point."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from karush.problems.arrays import Array
+from karush.problems.curvature import Curvature, curvature
+from karush.problems.design import Design
+from karush.problems.penalty import Penalty
+from karush.problems.rounding import EPS, ROUNDING
+
+
+@dataclass
+class Correction:
+    """A step from `coef`, kept apart from it so that a tiny step keeps its digits."""
+
+    design: Design
+    penalty: Penalty
+    coef: Array
+    correlations: Array  # at coef + step
+    signs: Array  # zero off the support
+
+    def __post_init__(self) -> None:
+        self.step = np.zeros(len(self.coef))
+        self.fit_change = np.zeros(self.design.rows)  # A @ step
+        self.condition = 1.0
+        self.slid = False  # whether the step moved among equally good fits
+
+    @property
+    def pull(self) -> Array:
+        return self.correlations - self.penalty.l2 * self.coef - self.penalty.l2 * self.step
+
+    def error_from_rounding(self, magnitude: float, residual_norm: float) -> float:
+        """How far rounding alone can move norms·coef: the usual least-squares bound."""
+        return EPS * self.condition * (magnitude + self.condition * residual_norm)
+
+    def correlation_rounding(self, residual_norm: float) -> Array:
+        norms = self.design.norms
+        # On the support, columns that are dependent up to the rounding of their offsets leave a trace.
+        lengths = np.where(self.signs != 0, self.design.raw_norms, norms)
+        return 4 * ROUNDING * (lengths * (residual_norm + norms @ np.abs(self.step)) + self.penalty.lam)
+
+    def on_support(self, attempts: int) -> bool:
+        """Minimise with the signs held, dropping coefficients that reach zero. Says if it got there."""
+        if self.penalty.has_kinks:
+            stray = (self.signs * (self.coef + self.step) <= 0) & (self.coef != -self.step)
+            self._move(np.flatnonzero(stray), -(self.coef + self.step)[stray])
+        for _ in range(attempts):
+            support = np.flatnonzero(self.signs)
+            if not support.size:
+                return True
+            system = curvature(self.design, support, self.penalty.l2)
+            self.condition = max(self.condition, system.condition)
+            if system.singular and self.penalty.lam > 0 and self._slide(support, system):
+                continue
+            newton = system.solve(self.pull[support] - self.penalty.lam * self.signs[support])
+            if not self._advance(support, newton, 1.0).any():
+                return True
+        return False
+
+    def to_optimum(self, residual_norm: float, attempts: int) -> None:
+        """Also admit the columns whose correlation then exceeds lam, as an active-set method does."""
+        for _ in range(attempts):
+            if not self.on_support(attempts):
+                return
+            excess = self.penalty.excess(self.pull)
+            entering = np.flatnonzero(
+                (self.signs == 0) & (np.abs(excess) > self.correlation_rounding(residual_norm))
+            )
+            if not entering.size:
+                return
+            worst = entering[np.argsort(-np.abs(excess[entering]) / self.design.norms[entering])[:10]]
+            self.signs[worst] = np.sign(excess[worst])
+
+    def _slide(self, support: Array, system: Curvature) -> bool:
+        """Lower the L1 norm along directions that leave the fit alone. Says if any did."""
+        null, slope = system.null_space(), self.signs[support] / system.scale
+        floor = 4 * ROUNDING * system.condition * np.linalg.norm(slope)
+        slid = False
+        while np.linalg.norm(downhill := -slope @ null) > floor:
+            direction = np.where(self.signs[support] != 0, null @ downhill / system.scale, 0.0)
+            dropped = self._advance(support, direction, np.inf)
+            if not dropped.any():
+                break
+            slid = self.slid = True
+            for row in np.flatnonzero(dropped):
+                null = _zero_in_row(null, row)
+        return slid
+
+    def _advance(self, support: Array, direction: Array, longest: float) -> Array:
+        """Move until a coefficient reaches zero, at most by `longest`. Marks those that did."""
+        current = (self.coef + self.step)[support]
+        shrinking = (self.signs[support] * direction < 0) & self.penalty.has_kinks
+        lengths = np.full(len(support), np.inf)
+        lengths[shrinking] = np.abs(current[shrinking] / direction[shrinking])
+        length = min(longest, lengths.min())
+        dropped = shrinking & (lengths <= length)
+        if np.isfinite(length):
+            self._move(support, np.where(dropped, -current, length * direction))
+            self.step[support[dropped]] = -self.coef[support[dropped]]
+            self.signs[support[dropped]] = 0
+        return dropped
+
+    def _move(self, chosen: Array, change: Array) -> None:
+        if change.any():
+            step = np.zeros(len(self.coef))
+            step[chosen] = change
+            fit_change = self.design.times(step)
+            self.step += step
+            self.fit_change += fit_change
+            self.correlations = self.correlations - self.design.correlations(fit_change)
+
+
+def _zero_in_row(basis: Array, row: int) -> Array:
+    """An orthonormal basis of the vectors in this span that vanish in `row`, by one reflection."""
+    mirror = basis[row].copy()
+    length = np.linalg.norm(mirror)
+    if length <= ROUNDING:
+        return basis
+    mirror[0] += np.copysign(length, mirror[0])
+    return (basis - np.outer(basis @ mirror, 2 * mirror / (mirror @ mirror)))[:, 1:]
+
+
+def affordable_attempts(design: Design, support_size: int) -> int:
+    """Each attempt refactors and passes over the data, so large problems get fewer."""
+    return int(np.clip(1e9 / (support_size**3 + 10 * design.X.size + 1), 8, 200))

@@ -1,0 +1,134 @@
+"""Solve with AᵀA + l2·I on some columns of a design, however singular or large it is."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+import scipy.linalg as la
+from scipy.sparse.linalg import LinearOperator, cg
+
+from karush.problems.arrays import Array
+from karush.problems.design import Design
+from karush.problems.rounding import EPS, ROUNDING
+
+_DENSE_ENTRIES = 30_000_000
+
+
+class Curvature:
+    """Works on columns scaled to unit length, so that their units do not count as ill-conditioning."""
+
+    scale: Array
+    condition: float = 1.0  # 1 / the least singular value that is not rounding
+    singular: bool = False
+
+    def solve(self, gradient: Array) -> Array:
+        raise NotImplementedError
+
+    def null_space(self) -> Array:
+        """Orthonormal columns, in scaled coordinates."""
+        return np.empty((len(self.scale), 0))
+
+
+def curvature(design: Design, chosen: Array, l2: float) -> Curvature:
+    """The cheapest factorisation that is accurate here."""
+    size = len(chosen)
+    if not can_factor(design, size):
+        return Iterative(design, chosen, l2)
+    if size <= design.rows or (l2 > 0 and size <= 4 * design.rows):
+        try:
+            return Cholesky(design, chosen, l2)
+        except la.LinAlgError:
+            pass
+    return Spectrum(design, chosen, l2, design.reduced(chosen, np.zeros(design.rows))[0])
+
+
+def can_factor(design: Design, size: int) -> bool:
+    """Whether dense factors for this many columns are small, or no larger than the data."""
+    return not design.sparse or (
+        min(size, design.rows) <= 1500 and size * min(size, design.rows) <= _DENSE_ENTRIES
+    )
+
+
+class Cholesky(Curvature):
+    def __init__(self, design: Design, chosen: Array, l2: float) -> None:
+        self.scale = np.sqrt(design.norms[chosen] ** 2 + l2)
+        gram = design.gram(chosen)
+        gram /= self.scale
+        gram /= self.scale[:, None]
+        np.fill_diagonal(gram, 1.0)
+        self._factor = np.linalg.cholesky(gram).T
+        least_eigenvalue = la.lapack.dpocon(self._factor, 1.0)[0]
+        if not least_eigenvalue > 1e-9:
+            raise la.LinAlgError("the Gram matrix has lost too many digits")
+        self.condition = least_eigenvalue**-0.5
+
+    def solve(self, gradient: Array) -> Array:
+        return la.lapack.dpotrs(self._factor, gradient / self.scale)[0] / self.scale
+
+
+class Spectrum(Curvature):
+    """The SVD of `block`: the chosen columns, or any matrix with the same inner products."""
+
+    def __init__(self, design: Design, chosen: Array, l2: float, block: Array) -> None:
+        rows, size = block.shape
+        # Stacking √l2·I under a very wide block would cost size³. Its effect on the spectrum is known
+        # instead, provided that the columns keep their units.
+        self._ridge = l2 if size > max(rows, 500) else 0.0
+        self.scale = np.ones(size) if self._ridge else np.sqrt(design.norms[chosen] ** 2 + l2)
+        if l2 > 0 and not self._ridge:
+            block = np.vstack([block, math.sqrt(l2) * np.eye(size)])
+        left, values, right = la.svd(block / self.scale, full_matrices=False, check_finite=False)
+        # A direction is null if rounding the data, offsets included, could account for its length.
+        noise = EPS * (4 * np.abs(right) @ (design.raw_norms[chosen] / self.scale) + 8 * values[0])
+        kept = values > noise
+        self._left, self._values, self.basis = left[:rows, kept], values[kept], right[kept].T
+        self.singular = not self._ridge and kept.sum() < size
+        least = math.sqrt(l2) / design.norms[chosen].max() if self._ridge else self._values.min(initial=1.0)
+        self.condition = 1 / min(least, 1.0)
+
+    def solve(self, gradient: Array) -> Array:
+        scaled = gradient / self.scale
+        along = self.basis.T @ scaled
+        step = self.basis @ (along / (self._values**2 + self._ridge))
+        if self._ridge:
+            across = scaled - self.basis @ along
+            step += (across - self.basis @ (self.basis.T @ across)) / self._ridge
+        return step / self.scale
+
+    def least_squares(self, target: Array) -> Array:
+        """The minimiser of ‖block·coef − target‖² + l2‖coef‖²."""
+        gains = self._values / (self._values**2 + self._ridge)
+        return self.basis @ (gains * (target @ self._left)) / self.scale
+
+    def null_space(self) -> Array:
+        if not self.singular:
+            return super().null_space()
+        return la.qr(self.basis)[0][:, self.basis.shape[1] :]
+
+
+class Iterative(Curvature):
+    """Conjugate gradients, for sparse designs whose factors would not be sparse."""
+
+    def __init__(self, design: Design, chosen: Array, l2: float) -> None:
+        self.scale = np.sqrt(design.norms[chosen] ** 2 + l2)
+        self._part, self._l2 = Design(design.X[:, chosen], design.weights, design.intercept), l2
+
+    def _times(self, scaled: Array) -> Array:
+        step = scaled / self.scale
+        return (self._part.correlations(self._part.times(step)) + self._l2 * step) / self.scale
+
+    def solve(self, gradient: Array) -> Array:
+        size, scaled = len(self.scale), gradient / self.scale
+        operator = LinearOperator((size, size), self._times, dtype=float)
+        best, least = np.zeros(size), np.linalg.norm(scaled)
+        # On dependent columns the iterates first converge and then blow up, so keep the best of several.
+        for limit in (50, 400, 3000):
+            with np.errstate(all="ignore"):
+                step, unfinished = cg(operator, scaled, best, rtol=ROUNDING, maxiter=limit)
+                error = np.linalg.norm(scaled - self._times(step))
+            if error < least:
+                best, least = step, error
+            if not unfinished:
+                break
+        return best / self.scale

@@ -1,0 +1,97 @@
+"""What the regression families share: X, y, row weights and an unpenalised intercept."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from karush.problems import arrays
+from karush.problems.arrays import Array, Matrix
+from karush.problems.design import Design
+from karush.problems.errors import InputError
+from karush.problems.problem import Problem, Shape, Values
+from karush.problems.rounding import EPS
+
+
+class Tabular(Problem):
+    """A problem over the rows of X, whose columns may have names."""
+
+    X: Matrix
+    names: tuple[str, ...] | None
+
+    def _store_features(self, X: Any, names: Sequence[str] | None) -> int:
+        self._store(
+            X=arrays.matrix("X", X), names=arrays.column_names(X) if names is None else tuple(map(str, names))
+        )
+        if self.names is not None and len(self.names) != self.X.shape[1]:
+            raise InputError(f"names has {len(self.names)} entries, but X has {self.X.shape[1]} columns")
+        return self.X.shape[0]
+
+    def labels(self, name: str) -> tuple[str, ...] | None:
+        return self.names if name in ("coef", "coefs") else None
+
+    def coef_name(self, column: int) -> str:
+        return f"coef[{column}]" + (f" ({self.names[column]})" if self.names else "")
+
+    def new_rows(self, X: Any) -> Matrix:
+        """Rows to predict for. A data frame's columns are matched by name."""
+        given = arrays.column_names(X)
+        if given and self.names and given != self.names:
+            if missing := [name for name in self.names if name not in given]:
+                raise InputError(f"X has no column {missing[0]!r}, which the problem was fitted with")
+            X = X[[X.columns[given.index(name)] for name in self.names]]
+        rows = arrays.matrix("X", X)
+        if rows.shape[1] != self.X.shape[1]:
+            raise InputError(f"X has {rows.shape[1]} columns, but the problem has {self.X.shape[1]}")
+        return rows
+
+
+class Regression(Tabular):
+    y: Array
+    intercept: bool
+    weights: Array | None
+
+    def _store_data(self, X: Any, intercept: Any, weights: Any, names: Sequence[str] | None) -> int:
+        rows = self._store_features(X, names)
+        self._store(intercept=arrays.flag("intercept", intercept), weights=arrays.row_weights(weights, rows))
+        return rows
+
+    @cached_property
+    def design(self) -> Design:
+        return Design(self.X, self.weights, self.intercept)
+
+    def answer_shapes(self) -> dict[str, Shape]:
+        return {"coef": (self.X.shape[1],), "intercept": ()}
+
+    def best_level(self, coef: Array) -> float:
+        """The optimal linear predictor at the mean row, for these coefficients."""
+        raise NotImplementedError
+
+    def with_best_intercept(self, coef: Array) -> Values:
+        return {"coef": coef, "intercept": float(self.best_level(coef) - self.design.mean @ coef)}
+
+    def complete(self, values: Values) -> Values:
+        return values if "intercept" in values else self.with_best_intercept(values["coef"])
+
+    def intercept_error(self, values: Values, level: float) -> tuple[float, float]:
+        """How far the intercept is from giving this level, less what a double cannot hold; and the rounding."""
+        if not self.intercept:
+            return values["intercept"], 0.0
+        coef, mean = values["coef"], self.design.mean
+        error = values["intercept"] + mean @ coef - level
+        spacing = 4 * EPS * (abs(level) + np.abs(mean) @ np.abs(coef))
+        return float(np.sign(error) * max(abs(error) - spacing, 0.0)), float(16 * spacing)
+
+    def intercept_finding(self, error: float) -> tuple[str, str]:
+        if self.intercept:
+            return "stationarity", f"the intercept is {error:.3g} from the best one for these coefficients"
+        return "primal", f"the intercept is {error:.3g}, but the problem has none"
+
+    def predict(self, values: Values, X: Any) -> Array:
+        return self.new_rows(X) @ values["coef"] + values["intercept"]
+
+    def remarks(self, values: Values) -> list[str]:
+        return [f"{np.count_nonzero(values['coef'])} of {len(values['coef'])} coefficients are not zero"]

@@ -1,0 +1,67 @@
+"""Arithmetic for telling an error in an answer from an error in measuring it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from karush.problems.arrays import Array, Matrix
+
+EPS = float(np.finfo(np.float64).eps)
+# What a short, stable computation may lose, relative to the summed magnitudes of its terms.
+ROUNDING = 16 * EPS
+_BLOCK_ENTRIES = 1 << 16
+
+
+def ratio(residual: Any, scale: Any) -> Array:
+    """residual / scale, where nothing over nothing is zero and something over nothing is infinite."""
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+        return np.where(np.equal(residual, 0), 0.0, np.divide(residual, scale))
+
+
+def accurate_product(A: Matrix, x: Array, *addends: Any) -> Array:
+    """A @ x + sum(addends), as if computed in twice the precision and then rounded.
+
+    Each product is split into its double and its exact error (Dekker, 1971). Each row's terms are then
+    cut at a common power of two, so that their leading parts add exactly (Rump, Ogita and Oishi, 2008).
+    """
+    rows = A.shape[0]
+    extra = np.empty((rows, len(addends)))
+    for k, addend in enumerate(addends):
+        extra[:, k] = addend
+    if sp.issparse(A):
+        A = A.tocoo()
+        terms, errors = _exact_products(A.data, x[A.col])
+        terms = np.concatenate([terms, extra.ravel()])
+        row = np.concatenate([A.row, np.repeat(np.arange(rows), len(addends))])
+        high = _leading_parts(terms, np.bincount(row, np.abs(terms), rows)[row])
+        low = np.bincount(row, terms - high, rows) + np.bincount(A.row, errors, rows)
+        return np.bincount(row, high, rows) + low
+    total = np.empty(rows)
+    height = max(1, _BLOCK_ENTRIES // max(1, A.shape[1]))
+    for first in range(0, rows, height):
+        block = slice(first, first + height)
+        terms, errors = _exact_products(A[block], x)
+        terms = np.hstack([terms, extra[block]])
+        high = _leading_parts(terms, np.abs(terms).sum(axis=1, keepdims=True))
+        total[block] = high.sum(axis=1) + ((terms - high).sum(axis=1) + errors.sum(axis=1))
+    return total
+
+
+def _exact_products(a: Array, b: Array) -> tuple[Array, Array]:
+    product = a * b
+    (a_high, a_low), (b_high, b_low) = _halves(a), _halves(b)
+    return product, a_low * b_low - (((product - a_high * b_high) - a_low * b_high) - a_high * b_low)
+
+
+def _halves(a: Array) -> tuple[Array, Array]:
+    spread = a * (2.0**27 + 1)
+    high = spread - (spread - a)
+    return high, a - high
+
+
+def _leading_parts(terms: Array, magnitude: Array) -> Array:
+    pivot = np.ldexp(4.0, np.frexp(magnitude)[1])
+    return (pivot + terms) - pivot

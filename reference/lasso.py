@@ -1,0 +1,228 @@
+"""The lasso by coordinate descent on working sets, finished by an exact solve on the support.
+
+Working sets follow Massias, Gramfort and Salmon, "Celer" (2018); the updates through a Gram matrix
+follow Friedman, Hastie and Tibshirani, "Regularization paths via coordinate descent" (2010).
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+import scipy.sparse as sp
+from numba import njit
+from numpy.linalg import norm
+
+from karush.problems.arrays import Array
+from karush.problems.correction import Correction, affordable_attempts
+from karush.problems.design import Design
+from karush.problems.lasso import Lasso
+from karush.problems.penalty import Penalty
+from karush.problems.rounding import EPS, ROUNDING
+from karush.problems.solution import Solution
+from karush.reference.run import Run
+
+_SMALLEST_WORKING_SET = 64
+_MOST_EPOCHS = 300
+
+
+def coordinate_descent(problem: Lasso, run: Run) -> Solution:
+    design, penalty = problem.design, problem.penalty
+    if run.start is None:
+        coef, residual, correlations = np.zeros(design.width), problem.target, problem.correlations
+    else:
+        coef = np.array(run.start["coef"])
+        residual = problem.target - design.times(coef)
+        correlations = design.correlations(residual)
+    coef, condition = minimise(design, penalty, coef, residual, correlations, run)
+    if condition > 1e3 and not run.stopped_by:
+        # Nearly dependent columns magnify the rounding in the correlations: refine with accurate ones.
+        for _ in range(2):
+            signs = _support_signs(coef, design, penalty)
+            newton = Correction(design, penalty, coef, design.accurate_residual(problem.y, coef)[1], signs)
+            newton.to_optimum(float(norm(problem.target - design.times(coef))), attempts=10)
+            coef = coef + newton.step
+    return run.finish(problem, problem.with_best_intercept(coef))
+
+
+def minimise(
+    design: Design, penalty: Penalty, coef: Array, residual: Array, correlations: Array, run: Run
+) -> tuple[Array, float]:
+    """Minimise ½‖residual − A·step‖² + penalty(coef + step). Also gives the support's condition number."""
+    lengths = np.sqrt(design.norms**2 + penalty.l2)
+    lengths[lengths == 0] = np.inf
+    coef = np.where(design.norms > 0, np.maximum(coef, 0) if penalty.positive else coef, 0.0)
+    negligible = EPS * norm(residual)
+    condition, last_step, exact = 1.0, 0.0, False
+    for _ in run.steps(1000):
+        pull = correlations - penalty.l2 * coef
+        violation = np.abs(penalty.imbalance(coef, pull, design.norms**2)) / lengths
+        worst, size = violation.max(), norm(residual)
+        if run.history:
+            run.record(
+                objective=0.5 * size**2 + penalty.value(coef),
+                residual=worst,
+                gap=_gap(penalty, coef, residual, correlations),
+            )
+        rounding = (
+            4 * ROUNDING * (size + last_step) * np.maximum(design.offset_ratios * (coef != 0), 1)
+            + EPS * negligible
+        )
+        if worst == 0 or (
+            exact and (np.all(violation <= rounding) or (penalty.lam == 0 and size <= negligible))
+        ):
+            break
+
+        support = np.count_nonzero(coef)
+        entering = np.count_nonzero(violation[coef == 0] > rounding[coef == 0])
+        stage = _eased(penalty, pull, coef, design)
+        priority = np.where(
+            coef != 0, np.inf, ((pull if penalty.positive else np.abs(pull)) - stage.lam) / lengths
+        )
+        working = working_set(np.where(design.norms > 0, priority, -np.inf), support, entering)
+        # Solving the working set precisely is wasted while columns outside it still want to enter.
+        exact = stage.lam == penalty.lam and entering <= support // 50
+        step = np.zeros(design.width)
+        step[working], stalled = _descend(
+            design, stage, working, coef, residual, correlations, (1e-3 if exact else 0.03) * worst
+        )
+        change = design.times(step)
+        coef, residual = coef + step, residual - change
+        correlations = design.correlations(residual)
+        if exact or stalled or not penalty.has_kinks:
+            newton = Correction(design, stage, coef, correlations, _support_signs(coef, design, penalty))
+            exact = newton.on_support(affordable_attempts(design, support)) and stage.lam == penalty.lam
+            coef, residual, correlations = (
+                coef + newton.step,
+                residual - newton.fit_change,
+                newton.correlations,
+            )
+            condition, last_step = (
+                newton.condition,
+                min(design.norms @ np.abs(newton.step), newton.condition**2 * size),
+            )
+    return coef, condition
+
+
+def working_set(priority: Array, support: int, entering: int) -> Array:
+    """The support, whose priority is infinite, and the columns nearest to entering it."""
+    size = support + max(_SMALLEST_WORKING_SET, min(support, entering + support // 10))
+    chosen = np.argpartition(-priority, size)[:size] if size < len(priority) else np.arange(len(priority))
+    return np.sort(chosen[priority[chosen] > -np.inf])
+
+
+def _eased(penalty: Penalty, pull: Array, coef: Array, design: Design) -> Penalty:
+    """With more columns than rows a small lam is approached in stages, which keeps the support small."""
+    if design.width <= design.rows or penalty.lam == 0:
+        return penalty
+    outside = (pull if penalty.positive else np.abs(pull))[coef == 0].max(initial=0.0)
+    return replace(penalty, lam=max(penalty.lam, 0.1 * outside))
+
+
+def _support_signs(coef: Array, design: Design, penalty: Penalty) -> Array:
+    return np.sign(coef) if penalty.has_kinks else (design.norms > 0).astype(float)
+
+
+def _gap(penalty: Penalty, coef: Array, residual: Array, correlations: Array) -> float:
+    options = penalty.dual_gaps(coef, coef, correlations, ROUNDING * np.abs(correlations))
+    return min(0.5 * (1 - factor) ** 2 * float(residual @ residual) + gap for factor, gap in options)
+
+
+def _descend(
+    design: Design,
+    penalty: Penalty,
+    working: Array,
+    coef: Array,
+    residual: Array,
+    correlations: Array,
+    tol: float,
+) -> tuple[Array, bool]:
+    """Cycle over the working set until no coordinate moves the fit by `tol`. Gives the step, and if it stalled."""
+    moved, squares = coef[working], design.norms[working] ** 2
+    terms = (float(penalty.lam), float(penalty.l2), penalty.positive, float(tol))
+    if design.sparse or len(working) > max(4 * design.rows, 2000):
+        block = sp.csc_array(design.stored[:, working])
+        columns = (block.indptr.astype(np.int64), block.indices.astype(np.int64), block.data)
+        weighted = design.root * residual
+        stalled = _column_epochs(
+            *columns, design.shift[working], design.weights.copy(), weighted, moved, squares, *terms
+        )
+    else:
+        stalled = _gram_epochs(design.gram(working), correlations[working], moved, squares, *terms)
+    return moved - coef[working], stalled
+
+
+@njit(cache=True, inline="always")
+def _best_coordinate(
+    correlation: float, old: float, square: float, lam: float, l2: float, positive: bool
+) -> float:
+    """Soft-threshold the column's correlation with the residual that leaves it out."""
+    alone = correlation + square * old
+    if alone > lam:
+        return (alone - lam) / (square + l2)
+    if alone < -lam and not positive:
+        return (alone + lam) / (square + l2)
+    return 0.0
+
+
+@njit(cache=True, nogil=True)
+def _gram_epochs(
+    gram: Array,
+    correlations: Array,
+    coef: Array,
+    squares: Array,
+    lam: float,
+    l2: float,
+    positive: bool,
+    tol: float,
+) -> bool:
+    for _ in range(_MOST_EPOCHS):
+        largest = 0.0
+        for j in range(len(coef)):
+            new = _best_coordinate(correlations[j], coef[j], squares[j], lam, l2, positive)
+            change, coef[j] = new - coef[j], new
+            if change != 0.0:
+                for k in range(len(coef)):
+                    correlations[k] -= change * gram[j, k]
+                largest = max(largest, change * change * (squares[j] + l2))
+        if largest <= tol * tol:
+            return False
+    return True
+
+
+@njit(cache=True, nogil=True)
+def _column_epochs(
+    starts: Array,
+    rows: Array,
+    entries: Array,
+    shift: Array,
+    weights: Array,
+    weighted_residual: Array,
+    coef: Array,
+    squares: Array,
+    lam: float,
+    l2: float,
+    positive: bool,
+    tol: float,
+) -> bool:
+    # Centring would touch every row, so the residual is left off-centre and its sum is tracked instead.
+    total_weight, residual_sum = 0.0, 0.0
+    for i in range(len(weights)):
+        total_weight += weights[i]
+        residual_sum += weighted_residual[i]
+    for _ in range(_MOST_EPOCHS):
+        largest = 0.0
+        for j in range(len(coef)):
+            correlation = -shift[j] * residual_sum
+            for k in range(starts[j], starts[j + 1]):
+                correlation += entries[k] * weighted_residual[rows[k]]
+            new = _best_coordinate(correlation, coef[j], squares[j], lam, l2, positive)
+            change, coef[j] = new - coef[j], new
+            if change != 0.0:
+                for k in range(starts[j], starts[j + 1]):
+                    weighted_residual[rows[k]] -= change * entries[k] * weights[rows[k]]
+                residual_sum -= change * shift[j] * total_weight
+                largest = max(largest, change * change * (squares[j] + l2))
+        if largest <= tol * tol:
+            return False
+    return True
