@@ -8,6 +8,7 @@ from typing import Any, get_args
 
 import numpy as np
 
+from karush.comparisons.family import require_problem
 from karush.problems import arrays
 from karush.problems.certificate import TOL, Certificate
 from karush.problems.errors import InputError
@@ -22,8 +23,7 @@ def certify(problem: Problem, answer: Any = None, tol: float = TOL) -> Certifica
     "status" of "infeasible" or "unbounded", with the ray that proves it.
     """
     tol = checked_tol(tol)
-    if not isinstance(problem, Problem):
-        raise InputError(f"problem must be a karush problem such as Lasso, not {type(problem).__name__}")
+    require_problem(problem)
     status, values = read_answer(problem, answer)
     for name, value in values.items():
         if not np.all(finite := np.isfinite(value)):

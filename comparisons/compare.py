@@ -10,7 +10,7 @@ import numpy as np
 
 from karush.comparisons.certify import checked_tol
 from karush.comparisons.comparison import Comparison, Row
-from karush.comparisons.family import Family, Probe, family_of
+from karush.comparisons.family import Family, Probe, family_of, require_problem
 from karush.comparisons.methods import EXTERNAL, Method, model_methods, reference_methods
 from karush.comparisons.solve import attempt
 from karush.problems import arrays
@@ -32,6 +32,7 @@ def compare(
     `time_limit` is for each method. By default the first reference solver has none and the first model
     120 s. Once one on a side is certified, the others there get five times its time, and at least 5 s.
     """
+    require_problem(problem)
     family, tol = family_of(problem), checked_tol(tol)
     if time_limit is not None:
         time_limit = arrays.number("time_limit", time_limit, minimum=0, infinite=True)
@@ -64,8 +65,8 @@ def _run_side(
 def _run(method: Method, run: Run, tol: float) -> Row:
     try:
         solution = attempt(method, run, tol)
-    except NotApplicable as reason:
-        return Row(method.name, method.is_model, "skipped", str(reason))
+    except NotApplicable as refusal:
+        return Row(method.name, method.is_model, "skipped", str(refusal))
     except Exception as error:  # one method's crash is a finding, and the others still run
         return Row(method.name, method.is_model, "crashed", f"{type(error).__name__}: {error}")
     certificate = solution.certificate

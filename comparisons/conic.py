@@ -70,7 +70,7 @@ class Compiled:
             cp.CLARABEL, ignore_dpp=True, solver_opts={}
         )
         size = len(data["c"])
-        P = sp.csc_array(data["P"] if "P" in data else (size, size))
+        P = sp.csc_array(data.get("P", (size, size)))
         self.program = ConicProgram(P, data["c"], sp.csc_array(data["A"]), data["b"], data["dims"])
 
     def unpack(self, point: ConicPoint) -> None:

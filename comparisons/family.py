@@ -79,6 +79,11 @@ def register(family: Family) -> Family:
     return family
 
 
+def require_problem(problem: Any) -> None:
+    if not isinstance(problem, Problem):
+        raise InputError(f"problem must be a karush problem such as Lasso, not {type(problem).__name__}")
+
+
 def family_names() -> list[str]:
     return [*BUILT_IN, *_registered]
 

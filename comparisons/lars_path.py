@@ -11,7 +11,7 @@ from karush.comparisons import regression
 from karush.comparisons.datasets import dataset
 from karush.comparisons.family import Family, Probe, Unique
 from karush.comparisons.files import DataFile, Features, Target, supervised
-from karush.problems.lars_path import LarsPath, with_midpoints
+from karush.problems.lars_path import LarsPath, along
 from karush.problems.problem import Values
 from karush.reference.lars_path import lars
 
@@ -43,7 +43,8 @@ def unique(problem: LarsPath, values: Values) -> dict[str, Unique]:
 def probes(problem: LarsPath, values: Values) -> tuple[list[Probe], str]:
     if not problem.lasso:
         return [], "Plain LAR minimises no objective. Its equal-correlation conditions are checked instead."
-    lams, coefs = with_midpoints(values["lams"]), with_midpoints(values["coefs"])
+    halves = np.arange(2 * len(values["lams"]) - 1) / 2
+    lams, coefs = along(values["lams"], halves), along(values["coefs"], halves)
     affordable = int(np.clip(4e6 / (min(problem.X.shape) * problem.X.shape[1]), 4, 100))
     chosen = np.arange(len(lams))
     if len(lams) > affordable:  # pairs of a knot and the midpoint after it, spread along the path

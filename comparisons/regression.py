@@ -21,7 +21,12 @@ Data = tuple[Array, Array]
 
 def fitted(problem: SquaredLoss, values: Values) -> dict[str, Unique]:
     """Coefficients need not be unique, but the fit is."""
-    return {"fitted": Unique(problem.design.times(values["coef"]), problem.spread or np.inf)}
+    return {
+        "fitted": Unique(
+            problem.design.times(values["coef"]),
+            max(problem.spread, float(np.linalg.norm(problem.target))) or np.inf,
+        )
+    }
 
 
 def _gaussian(rng: Random, rows: int | None = None, columns: int | None = None) -> Data:

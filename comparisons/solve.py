@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from karush.comparisons.certify import certify, checked_tol, read_answer
-from karush.comparisons.family import family_of
+from karush.comparisons.family import family_of, require_problem
 from karush.comparisons.methods import Method, named_methods
 from karush.problems import arrays
 from karush.problems.certificate import TOL, Certificate
@@ -34,6 +34,7 @@ def solve(
     An answer that is not certified is retried, and the best one is returned as "inaccurate". With
     `check=False` there is one attempt, and the status is the solver's own claim.
     """
+    require_problem(problem)
     family = family_of(problem)
     run = Run(
         None if max_iter is None else arrays.count("max_iter", max_iter, minimum=0),

@@ -44,7 +44,7 @@ def reduced_rows(problem: Regression) -> Rows:
     first = int(problem.intercept)
     # Offsets come off before the factorisation and go back after it, so that they cost no digits.
     anchor = np.append(dense(X[[root.argmax()]]), problem.y[root.argmax()]) * first
-    triangle = np.empty((0, first + p + 1))
+    triangle: Matrix = np.empty((0, first + p + 1))
     height = max(4 * p, 2000)
     for start in range(0, n, height):
         rows = slice(start, start + height)

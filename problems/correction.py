@@ -87,7 +87,7 @@ class Correction:
                 break
             slid = self.slid = True
             for row in np.flatnonzero(dropped):
-                null = _zero_in_row(null, row)
+                null = _zero_in_row(null, int(row))
         return slid
 
     def _advance(self, support: Array, direction: Array, longest: float) -> Array:
@@ -124,6 +124,6 @@ def _zero_in_row(basis: Array, row: int) -> Array:
     return (basis - np.outer(basis @ mirror, 2 * mirror / (mirror @ mirror)))[:, 1:]
 
 
-def affordable_attempts(design: Design, support_size: int) -> int:
+def affordable_attempts(design: Design, support: Array) -> int:
     """Each attempt refactors and passes over the data, so large problems get fewer."""
-    return int(np.clip(1e9 / (support_size**3 + 10 * design.X.size + 1), 8, 200))
+    return int(np.clip(1e9 / (float(np.count_nonzero(support)) ** 3 + 10 * design.X.size + 1), 8, 200))

@@ -17,7 +17,7 @@ from karush.problems.lasso import Lasso
 from karush.problems.penalty import Penalty
 from karush.problems.problem import Shape, Values
 from karush.problems.rounding import ROUNDING, ratio
-from karush.problems.squares import RESIDUAL_FLOOR, SquaredLoss, certify_squares
+from karush.problems.squares import SquaredLoss, certify_squares
 
 
 class LarsPath(SquaredLoss):
@@ -93,22 +93,20 @@ class LarsPath(SquaredLoss):
 
     def certify(self, values: Values, tol: float) -> Certificate:
         """Coefficients and correlations are both linear between knots, so the conditions hold along a
-        segment if they hold at its ends and its middle."""
+        segment if they hold at its ends and inside each stretch on which the signs are constant."""
         design, norms = self.design, self.design.norms
         knots = values["coefs"]
         knot_residuals = self.target[:, None] - design.times(knots.T)
-        lams, coefs = with_midpoints(values["lams"])[:, None], with_midpoints(knots)
-        correlations = with_midpoints(design.correlations(knot_residuals).T)
-        residual_norms = norm(with_midpoints(knot_residuals.T), axis=1, keepdims=True)
-        sizes = np.maximum(residual_norms, RESIDUAL_FLOOR * self.spread)
+        positions = checkpoints(knots * norms)
+        lams, coefs = along(values["lams"], positions)[:, None], along(knots, positions)
+        correlations = along(design.correlations(knot_residuals).T, positions)
+        residual_norms = norm(along(knot_residuals.T, positions), axis=1, keepdims=True)
+        sizes = np.maximum(residual_norms, self.residual_floor)
         rounding = ROUNDING * (norm(self.target) + np.abs(coefs) @ norms)[:, None]
 
         def place(point: int) -> str:
-            where = (
-                f"at knot {point // 2}"
-                if point % 2 == 0
-                else f"between knots {point // 2} and {point // 2 + 1}"
-            )
+            knot = int(positions[point])
+            where = f"at knot {knot}" if knot == positions[point] else f"between knots {knot} and {knot + 1}"
             return f"{where} (lam = {lams[point, 0]:.8g})"
 
         def name(index: int) -> str:
@@ -124,7 +122,7 @@ class LarsPath(SquaredLoss):
             measure(
                 "stationarity", norms * np.abs(knots[0]), self.spread, "the path does not start from zero"
             ),
-            self._intercepts(values, sizes[::2, 0]),
+            self._intercepts(values, sizes[positions % 1 == 0, 0]),
         ]
         penalty = Penalty(np.maximum(lams, 0), positive=self.positive)
         if self.lasso:
@@ -153,7 +151,7 @@ class LarsPath(SquaredLoss):
             gaps, errors = self._screen(penalty, coefs, correlations, residual_norms, sizes)
             # The full certificate goes wherever the quick gap is open, and to the least exact points.
             doubtful = set(np.flatnonzero(~(gaps[:-1] <= tol))) | set(np.argsort(-errors[:-1])[:3])
-            for point in sorted(doubtful):
+            for point in sorted(map(int, doubtful)):
                 one = replace(penalty, lam=float(penalty.lam[point, 0]))
                 full = certify_squares(self, one, self.with_best_intercept(coefs[point]), tol)
                 conditions += _prefixed(full.conditions, place(point))
@@ -185,7 +183,7 @@ class LarsPath(SquaredLoss):
     def _screen(
         self, penalty: Penalty, coefs: Array, correlations: Array, residual_norms: Array, sizes: Array
     ) -> tuple[Array, Array]:
-        """At every point: the relative gap to the residual scaled into dual feasibility, and the KKT error."""
+        """At every point: the relative gap to the scaled residual's bound, and the KKT error."""
         norms, lams = self.design.norms, penalty.lam[:, 0]
         excess = np.abs(penalty.excess(correlations)).max(axis=1)
         factors = 1 - ratio(excess, lams + excess)
@@ -195,11 +193,22 @@ class LarsPath(SquaredLoss):
         return ratio(gaps, loss + l1), errors.max(axis=1)
 
 
-def with_midpoints(knots: Array) -> Array:
-    """Knot k becomes entry 2k, with the middle of each segment between."""
-    points = np.empty((2 * len(knots) - 1, *knots.shape[1:]))
-    points[::2], points[1::2] = knots, (knots[:-1] + knots[1:]) / 2
-    return points
+def checkpoints(coefs: Array) -> Array:
+    """Positions along the path, in knots: each knot, each midpoint, and both sides of a change of sign."""
+    before, after = coefs[:-1], coefs[1:]
+    crossing = np.where(before * after < 0, np.minimum(np.abs(before), np.abs(after)), 0.0)
+    segments = np.flatnonzero(crossing.any(axis=1))
+    columns = crossing[segments].argmax(axis=1)
+    zero = before[segments, columns] / (before[segments, columns] - after[segments, columns])
+    halves = np.arange(2 * len(coefs) - 1) / 2
+    return np.unique(np.concatenate([halves, segments + zero / 2, segments + (1 + zero) / 2]))
+
+
+def along(at_knots: Array, positions: Array) -> Array:
+    """Interpolate between knots."""
+    knots = positions.astype(int)
+    share = positions - knots
+    return ((1 - share) * at_knots[knots].T + share * at_knots[np.minimum(knots + 1, len(at_knots) - 1)].T).T
 
 
 def _prefixed(conditions: Sequence[Condition], prefix: str) -> list[Condition]:

@@ -166,9 +166,7 @@ class LogisticLasso(Regression):
         for remaining in reversed(range(rounds)):
             signs = self.penalty.signs(coef, model.correlations, model.design.norms**2)
             correction = Correction(model.design, self.penalty, coef, model.correlations, signs)
-            correction.to_optimum(
-                float(norm(model.residual)), affordable_attempts(model.design, np.count_nonzero(signs))
-            )
+            correction.to_optimum(float(norm(model.residual)), affordable_attempts(model.design, signs))
             change = model.score_change(correction.step)
             longest = np.abs(change[self.design.weights > 0]).max()
             damping = 1 / max(longest, 1.0)

@@ -58,12 +58,13 @@ class Penalty:
     def conditions(
         self, coef: Array, pull: Array, norms: Array, size: Any, rounding: Any, name: Callable[[int], str]
     ) -> list[Condition]:
-        """The four KKT residuals. Column j's terms have magnitude norms[j]·size + lam + l2|coef[j]|."""
-        scale = norms * size + self.lam + self.l2 * np.abs(coef)
+        """The four KKT residuals. Column j's terms have magnitude norms[j]·size + lam + l2·max|coef|."""
+        ridge = self.l2 * np.abs(coef).max(axis=-1, keepdims=True)
+        scale = np.where(norms > 0, norms, math.sqrt(self.l2)) * size + self.lam + ridge
         squares = norms**2
         slack = np.minimum((squares + self.l2) * np.abs(coef), self.lam - np.sign(coef) * pull)
         noise = norms * rounding
-        lengths = np.where(norms > 0, norms, norms.max())  # a zero column's sign still counts
+        lengths = np.where(norms > 0, norms, norms.max() or 1.0)  # a zero column's sign still counts
         negative = -lengths * coef if self.positive else 0.0
         return [
             measure("primal", negative, size, lambda j: f"{name(j)} is negative", rounding=rounding),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -15,8 +16,6 @@ from karush.problems.problem import Values
 from karush.problems.regression import Regression
 from karush.problems.rounding import EPS, ROUNDING
 
-# The residual vanishes at an exact fit, so the KKT scale never falls below this share of y's spread.
-RESIDUAL_FLOOR = 1e-2
 # At an exact fit the objective is zero too, and the gap is measured against this share of y's squared spread.
 OBJECTIVE_FLOOR = 1e-10
 ILL_CONDITIONED = (
@@ -40,7 +39,12 @@ class SquaredLoss(Regression):
         """The size of y without its offset, which would hide errors. Zero only if y is."""
         varying, whole = norm(self.design.root * self._centred[0]), norm(self.design.root * self.y)
         # Without an intercept to absorb it, an offset's rounding is in every residual.
-        return float(max(varying, 0.0 if self.intercept else 1e-6 * whole) or whole)
+        return float(max(varying, 0.0 if self.intercept else 1e-4 * whole) if varying else whole)
+
+    @property
+    def residual_floor(self) -> float:
+        """The residual vanishes at an exact fit, so the KKT scale never falls below this."""
+        return min(self.spread, 1e-2 * max(float(norm(self.target)), self.spread))
 
     @cached_property
     def correlations(self) -> Array:
@@ -73,7 +77,7 @@ def certify_squares(data: SquaredLoss, penalty: Penalty, values: Values, tol: fl
     magnitude = norm(data.target) + norms @ np.abs(coef)
     residual = data.target - design.times(coef)
     correlations = design.correlations(residual)
-    size = float(max(norm(residual), RESIDUAL_FLOOR * spread)) if spread else 0.0
+    size = float(max(norm(residual), data.residual_floor or spread))
 
     pull = correlations - penalty.l2 * coef
     conditions = penalty.conditions(coef, pull, norms, size, ROUNDING * magnitude, data.coef_name)
@@ -83,7 +87,7 @@ def certify_squares(data: SquaredLoss, penalty: Penalty, values: Values, tol: fl
 
     def corrected(residual: Array, correlations: Array) -> Correction:
         signs = penalty.signs(coef, correlations - penalty.l2 * coef, norms**2)
-        attempts = affordable_attempts(design, np.count_nonzero(signs))
+        attempts = affordable_attempts(design, signs)
         if any(condition.proven > tol for condition in conditions):
             attempts //= 8  # already refuted: the bound is only for the report
         correction = Correction(design, penalty, coef, correlations, signs)
@@ -112,10 +116,14 @@ def certify_squares(data: SquaredLoss, penalty: Penalty, values: Values, tol: fl
     improvement -= ROUNDING * (magnitude * norm(moved) + norm(residual) * (norms @ np.abs(correction.step)))
     improvement -= design.total * rounding * abs(error)
     best = 0.5 * dual @ dual + penalty.value(optimum)
-    exact_fit = best <= 0.5 * (1e7 * EPS * magnitude) ** 2
-    scale = max(objective, 0.5 * OBJECTIVE_FLOOR * spread**2 * exact_fit) if spread else 0.0
+    exact_fit = best <= 0.5 * (1e7 * EPS * max(magnitude, spread)) ** 2
+    scale = max(objective, 0.5 * OBJECTIVE_FLOOR * spread**2 * exact_fit)
     conditions.append(duality_gap(gap, scale, improvement=improvement))
-    conditions += distances(data, correction, spread, 16 * noise)
+    conditions += distances(data, correction, max(spread, float(norm(dual))), 16 * noise)
+    if not spread:
+        conditions = [
+            replace(c, proven=0.0, doubt="y is zero, so the data give it no scale") for c in conditions
+        ]
     return Certificate.judge(conditions, tol, objective, objective - gap)
 
 

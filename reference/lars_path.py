@@ -112,7 +112,7 @@ def _next_event(
     first = events.max()
     if first >= _TIED * lam:
         first = lam
-    column = np.argmax(events >= _TIED * first)
+    column = int(np.argmax(events >= _TIED * first))
     return first, column, 0.0 if signs[column] != 0 or first == 0 else np.sign(at_zero[column])
 
 

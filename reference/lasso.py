@@ -35,7 +35,7 @@ def coordinate_descent(problem: Lasso, run: Run) -> Solution:
         residual = problem.target - design.times(coef)
         correlations = design.correlations(residual)
     coef, condition = minimise(design, penalty, coef, residual, correlations, run)
-    if condition > 1e3 and not run.stopped_by:
+    if condition > (30 if design.X.size < 100_000 else 1e3) and not run.stopped_by:
         # Nearly dependent columns magnify the rounding in the correlations: refine with accurate ones.
         for _ in range(2):
             signs = _support_signs(coef, design, penalty)
@@ -73,8 +73,8 @@ def minimise(
         ):
             break
 
-        support = np.count_nonzero(coef)
-        entering = np.count_nonzero(violation[coef == 0] > rounding[coef == 0])
+        support = int(np.count_nonzero(coef))
+        entering = int(np.sum((coef == 0) & (violation > rounding)))
         stage = _eased(penalty, pull, coef, design)
         priority = np.where(
             coef != 0, np.inf, ((pull if penalty.positive else np.abs(pull)) - stage.lam) / lengths
@@ -91,7 +91,7 @@ def minimise(
         correlations = design.correlations(residual)
         if exact or stalled or not penalty.has_kinks:
             newton = Correction(design, stage, coef, correlations, _support_signs(coef, design, penalty))
-            exact = newton.on_support(affordable_attempts(design, support)) and stage.lam == penalty.lam
+            exact = newton.on_support(affordable_attempts(design, coef)) and stage.lam == penalty.lam
             coef, residual, correlations = (
                 coef + newton.step,
                 residual - newton.fit_change,
@@ -137,7 +137,7 @@ def _descend(
     correlations: Array,
     tol: float,
 ) -> tuple[Array, bool]:
-    """Cycle over the working set until no coordinate moves the fit by `tol`. Gives the step, and if it stalled."""
+    """Cycle until no coordinate moves the fit by `tol`. Gives the step, and whether it stalled."""
     moved, squares = coef[working], design.norms[working] ** 2
     terms = (float(penalty.lam), float(penalty.l2), penalty.positive, float(tol))
     if design.sparse or len(working) > max(4 * design.rows, 2000):

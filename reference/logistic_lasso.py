@@ -40,7 +40,7 @@ def proximal_newton(problem: LogisticLasso, run: Run) -> Solution:
             / lengths
         )
         run.record(objective=objective, residual=violation.max())
-        entering = np.count_nonzero((coef == 0) & (violation > rounding))
+        entering = int(np.sum((coef == 0) & (violation > rounding)))
         if not design.norms.any() or (moved <= _LAST_STEP and not entering):
             break
         if penalty.lam == 0 and np.all((problem.y * scores > 0) | (design.weights == 0)):
@@ -48,7 +48,9 @@ def proximal_newton(problem: LogisticLasso, run: Run) -> Solution:
             return run.finish(problem, problem.with_best_intercept(coef), "inaccurate", message)
 
         priority = np.where(coef != 0, np.inf, (np.abs(correlations) - penalty.lam) / lengths)
-        working = working_set(np.where(design.norms > 0, priority, -np.inf), np.count_nonzero(coef), entering)
+        working = working_set(
+            np.where(design.norms > 0, priority, -np.inf), int(np.count_nonzero(coef)), entering
+        )
         model = Quadratic(problem, scores, working)
         inner = Run(max_iter=1 if moved > 0.1 else 20, time_limit=run.seconds_left)
         old = coef[working]

@@ -1,0 +1,97 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+import karush as kr
+
+TABLE = "a,b,note,y\n1,0,x,1\n0,2,x,2\n1,1,x,4\n3,-1,x,-1\n"
+
+
+@pytest.fixture
+def table(tmp_path):
+    (tmp_path / "data.csv").write_text(TABLE)
+    return tmp_path / "data.csv"
+
+
+def test_the_catalogue_passes_and_holds_every_family(karush):
+    status, out, _ = karush("check", "--json")
+    report = json.loads(out)
+    assert (status, report["ok"]) == (0, True)
+    assert {check["family"] for check in report["checks"]} == {family.name for family in kr.families()}
+
+
+def test_one_familys_examples_show_every_method(karush):
+    status, out, _ = karush("check", "ridge", "--tol", "1e-7")
+    assert status == 0
+    assert "dual/osqp" in out
+
+
+def test_the_lasso_on_the_diabetes_file(karush, public_data):
+    status, out, _ = karush(
+        "check", "lasso", public_data / "regression/diabetes.csv", "--target", "y", "--lam", 100, "--json"
+    )
+    assert status == 0
+    assert json.loads(out)["objective"] == pytest.approx(642043.9304)  # as scikit-learn's Lasso reaches
+
+
+def test_solve_uses_the_named_columns_in_any_case(karush, table):
+    status, out, _ = karush(
+        "solve", "Ridge", table, "--target", "Y", "--features", "B, a", "--lam", 0, "--no-intercept", "--json"
+    )
+    report = json.loads(out)
+    assert (status, report["labels"]["coef"]) == (0, ["b", "a"])
+    assert report["values"]["coef"] == pytest.approx([103 / 62, 30 / 62])
+
+
+def test_a_failed_check_exits_with_one(karush, table):
+    status, out, _ = karush(
+        "solve", "lasso", table, "--target", "y", "--features", "a,b", "--lam", 0.1, "--max-iter", 0
+    )
+    assert status == 1
+    assert out.startswith("inaccurate")
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("lasso FILE --target y --lam 1", "'note'"),
+        ("lasso FILE --target z --lam 1", "'z'"),
+        ("lasso FILE --target y --features a,b --lam -1", "lam is negative"),
+        ("lasso FILE --target y --features a,y --lam 1", "used twice"),
+        ("lasso FILE --target y", "--lam"),
+        ("lasso FILE --target y --lam ten", "--lam"),
+        ("lasso missing.csv --target y --lam 1", "missing.csv"),
+        ("lassso FILE", "no family 'lassso'"),
+    ],
+)
+def test_bad_input_exits_with_two_and_one_line(karush, table, words, message):
+    status, out, err = karush("check", *[table if word == "FILE" else word for word in words.split()])
+    assert (status, out) == (2, "")
+    assert message in err
+    assert len(err.splitlines()) == 1
+
+
+def test_bad_input_is_still_one_json_object(karush):
+    status, out, _ = karush("check", "nothing", "--json")
+    assert (status, json.loads(out)["ok"]) == (2, False)
+
+
+@pytest.mark.parametrize("family", [family.name for family in kr.families() if family.load])
+def test_each_family_has_help(karush, family):
+    status, out, _ = karush("solve", family, "--help")
+    assert status == 0
+    assert "--method" in out
+
+
+@pytest.mark.parametrize(
+    "words", [["-c", "import karush"], ["-m", "karush", "--help"], ["-m", "karush", "check", "--help"]]
+)
+def test_starting_up_loads_nothing_heavy(words):
+    run = subprocess.run(
+        [sys.executable, "-X", "importtime", *words], capture_output=True, text=True, check=True
+    )
+    loaded = {line.split("|")[-1].strip() for line in run.stderr.splitlines()}
+    assert "karush" in loaded
+    assert not loaded & {"cvxpy", "numba"}
