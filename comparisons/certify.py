@@ -8,7 +8,7 @@ from typing import Any, get_args
 
 import numpy as np
 
-from karush.comparisons.family import require_problem
+from karush.comparisons.family import repair_for, require_problem
 from karush.problems import arrays
 from karush.problems.certificate import TOL, Certificate
 from karush.problems.errors import InputError
@@ -32,6 +32,13 @@ def certify(problem: Problem, answer: Any = None, tol: float = TOL) -> Certifica
             return Certificate("refuted", f"{name}{place} is {np.asarray(value)[tuple(index)]}", tol)
         if np.abs(value).max(initial=0.0) > arrays.LARGEST**2:
             return Certificate("refuted", f"{name} is too large for any problem that karush accepts", tol)
+    certificate = _judge(problem, status, values, tol)
+    if certificate.verdict == "inconclusive" and (repair := repair_for(problem)):
+        return _judge(problem, status, repair(problem, status, values), tol)
+    return certificate
+
+
+def _judge(problem: Problem, status: str, values: Values, tol: float) -> Certificate:
     with np.errstate(all="ignore"):  # a wild answer may overflow, and a NaN measure never certifies
         if status in NO_OPTIMUM:
             return problem.certify_claim(status, values, tol)

@@ -62,6 +62,9 @@ class Family:
     fallbacks: tuple[str, ...] = ()
     # load(file, *, option: Annotated[type, "help"] = default) -> problem. The options are the command line's.
     load: Callable[..., Problem] | None = None
+    # repair(problem, status, values) -> values with the multipliers or ray that an answer left out or got
+    # roughly, from an untrusted solve. `certify` calls it when the answer alone is inconclusive.
+    repair: Callable[[Any, str, Values], Values] | None = None
     # Where no model can take the whole problem: the pieces to run models on, and a sentence that says so.
     probes: Callable[[Any, Values], tuple[Sequence[Probe], str] | None] | None = None
 
@@ -115,6 +118,13 @@ def family_of(what: Any) -> Family:
     raise InputError(
         f"problem must be a karush problem such as Lasso, or of a registered family; not {kind.__name__}"
     )
+
+
+def repair_for(problem: Problem) -> Callable[[Any, str, Values], Values] | None:
+    try:
+        return family_of(problem).repair
+    except InputError:  # a problem can be certified without being registered
+        return None
 
 
 def models_in(module: str, *names: str) -> dict[str, Callable[[Any], Model]]:

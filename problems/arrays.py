@@ -152,6 +152,12 @@ def column_names(value: Any) -> tuple[str, ...] | None:
     return tuple(map(str, value.columns)) if hasattr(value, "columns") else None
 
 
+def names(name: str, value: Any, length: int) -> tuple[str, ...] | None:
+    if value is not None and len(value) != length:
+        raise InputError(f"{name} has {len(value)} entries, but needs {length}")
+    return None if value is None else tuple(map(str, value))
+
+
 def dense(value: Matrix) -> Array:
     return value.toarray() if sp.issparse(value) else value
 

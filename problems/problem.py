@@ -18,6 +18,11 @@ Shape: TypeAlias = tuple[int | None, ...]  # None is any length
 class Problem(ABC):
     """Immutable and validated once. Each constructor argument is kept as the attribute of that name."""
 
+    @property
+    def sense(self) -> float:
+        """1 if the objective is minimised, and −1 if it is maximised."""
+        return 1.0
+
     def _store(self, **attributes: Any) -> None:
         self.__dict__.update(attributes)
 
@@ -44,7 +49,7 @@ class Problem(ABC):
         shown = [
             f"{name}={_brief(value)}"
             for name, value in self.arguments().items()
-            if _brief(value) != _brief(parameters[name].default) and name != "names"
+            if _brief(value) != _brief(parameters[name].default) and not name.endswith("names")
         ]
         return f"{type(self).__name__}({', '.join(shown)})"
 

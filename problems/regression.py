@@ -23,11 +23,9 @@ class Tabular(Problem):
     names: tuple[str, ...] | None
 
     def _store_features(self, X: Any, names: Sequence[str] | None) -> int:
-        self._store(
-            X=arrays.matrix("X", X), names=arrays.column_names(X) if names is None else tuple(map(str, names))
-        )
-        if self.names is not None and len(self.names) != self.X.shape[1]:
-            raise InputError(f"names has {len(self.names)} entries, but X has {self.X.shape[1]} columns")
+        self._store(X=arrays.matrix("X", X))
+        given = arrays.column_names(X) if names is None else names
+        self._store(names=arrays.names("names", given, self.X.shape[1]))
         return self.X.shape[0]
 
     def labels(self, name: str) -> tuple[str, ...] | None:

@@ -41,7 +41,7 @@ class Solution(Result):
     @cached_property
     def objective(self) -> float:
         if self.status in NO_OPTIMUM:
-            return NO_OPTIMUM[self.status]
+            return self.problem.sense * NO_OPTIMUM[self.status]
         with np.errstate(all="ignore"):
             return float(self.problem.objective(self.values)) if self.values else math.nan
 

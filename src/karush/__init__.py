@@ -12,6 +12,7 @@ _HOMES = {
     "problems.ridge": ["Ridge"],
     "problems.logistic_lasso": ["LogisticLasso"],
     "problems.lars_path": ["LarsPath"],
+    "problems.qp": ["QP"],
     "formulations.model": ["Model"],
     "reference.run": ["Run"],
     "comparisons.certify": ["certify"],
