@@ -1,0 +1,45 @@
+"""The primal-dual interior-point solver for linear and convex quadratic programs."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from karush.problems.arrays import Array
+from karush.problems.qp import QP
+from karush.problems.solution import Solution
+from karush.reference.qp_path import follow_path
+from karush.reference.qp_program import Errors, equilibrate
+from karush.reference.qp_rays import descent_ray, least_violation
+from karush.reference.run import Run
+
+_ACCEPTED = 1e-8
+
+
+@np.errstate(all="ignore")  # iterates overflow where there is no optimum, which ends the path
+def interior_point(problem: QP, run: Run) -> Solution:
+    """Follow the central path. If it leads nowhere, look for a ray, and then try again with pivoting."""
+    program, units = equilibrate(problem)
+
+    def record(x: Array, errors: Errors) -> None:
+        run.record(objective=problem.objective({"x": units.x(x)}), residual=errors.residual, gap=errors.gap)
+
+    points = []
+    for careful in (False, True):
+        points.append(follow_path(program, run, careful, record if run.history else None))
+        if points[-1].error <= _ACCEPTED or run.stopped_by:
+            break
+        feasible, farkas = least_violation(program, run, careful)
+        if farkas is not None:
+            y = units.y(farkas)
+            return run.finish(problem, {"y": y / np.abs(y).max()}, "infeasible")
+        if feasible is not None and (ray := descent_ray(program, run, careful)) is not None:
+            ray = units.x(ray)
+            return run.finish(problem, {"x": units.x(feasible), "ray": ray / np.abs(ray).max()}, "unbounded")
+    best = min(points, key=lambda point: point.error)
+    values = {"x": units.x(best.x), "y": units.y(best.y)}
+    if best.error <= _ACCEPTED:
+        return run.finish(problem, values)
+    message = (
+        f"stalled at a relative error of {best.error:.1e}, and found no ray: the problem is ill-conditioned"
+    )
+    return run.finish(problem, values, "inaccurate", message)

@@ -1,0 +1,52 @@
+"""Finish an interior point by solving exactly on the rows that it finds active."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from karush.problems.arrays import Array
+from karush.problems.rounding import EPS
+from karush.reference.qp_kkt import IGNORED, KKT
+from karush.reference.qp_program import Point
+
+EXACT = 1e-13
+
+
+def polish(kkt: KKT, start: Point, side: Array, balance: float, rounds: int) -> Point:
+    """The best point found, which may be `start`. `side` is +1 at u, −1 at l and 0 for a loose row.
+
+    Each solve begins at the interior point, so what the active rows leave undetermined stays well inside.
+    """
+    program, best, n = kkt.program, start, kkt.n
+    l, u = program.l, program.u
+    equal = l == u
+    for _ in range(rounds):
+        active = equal | (side != 0)
+        target = np.where(active, np.where(side > 0, u, l), 0.0)
+        kkt.factor(np.where(active, 0.0, IGNORED), balance)
+        x, y = start.x, start.y * active
+        for _ in range(2):
+            right = np.concatenate(
+                [-(program.P @ x + program.q + program.At @ y), (target - program.A @ x) * active]
+            )
+            step = kkt.solve(right, 4 * EPS * np.concatenate(program.terms(x, y)))
+            x, y = x + step[:n], (y + step[n:]) * active
+        x, y = _without_dust(x, program.floors[0]), _without_dust(y, program.floors[1])
+        held = active[kkt.bounds]
+        x[kkt.variable[held]] = target[kkt.bounds[held]] / kkt.entry[held]
+        pulling = ~equal & (side * y < 0)
+        candidate = program.point(x, np.where(pulling, 0.0, y))
+        if candidate.error < max(best.error, EXACT):
+            best = candidate
+        if candidate.error < EXACT:
+            break
+        Ax, margin = program.A @ x, EXACT * program.terms(x, y)[1]
+        crossed = ~active * ((Ax > u + margin) * 1.0 - (Ax < l - margin))
+        if not (crossed.any() or pulling.any()):
+            break
+        side = np.where(pulling, 0.0, side + crossed)
+    return best
+
+
+def _without_dust(values: Array, floor: float) -> Array:
+    return np.where(np.abs(values) < 1e-12 * floor, 0.0, values)

@@ -1,0 +1,71 @@
+"""Prove that a QP has no optimum. Each proof solves a linear program that always has one."""
+
+from __future__ import annotations
+
+import numpy as np
+import scipy.sparse as sp
+
+from karush.problems.arrays import Array
+from karush.reference.qp_path import follow_path
+from karush.reference.qp_program import Program
+from karush.reference.run import Run
+
+_TOL = 1e-9
+
+
+def least_violation(program: Program, run: Run, careful: bool) -> tuple[Array | None, Array | None]:
+    """(a feasible point, a Farkas ray), of which at most one is found, by minimising the summed violations."""
+    m, n = program.A.shape
+    if m == 0:
+        return np.zeros(n), None
+    identity = sp.eye_array(m)
+    elastic = Program(
+        sp.csr_array((n + 2 * m, n + 2 * m)),
+        np.concatenate([np.zeros(n), np.ones(2 * m)]),
+        sp.block_array(
+            [[sp.csr_array(program.A), identity, -identity], [None, identity, None], [None, None, identity]],
+            format="csr",
+        ),
+        np.concatenate([program.l, np.zeros(2 * m)]),
+        np.concatenate([program.u, np.full(2 * m, np.inf)]),
+    )
+    point = follow_path(elastic, run, careful)
+    x, y = point.x[:n], point.y[:m]
+    for ray in _cleaned(y):
+        bounds = program.pressed(ray)
+        balanced = np.abs(program.At @ ray) <= _TOL * (program.magnitudes[2] @ np.abs(ray))
+        if balanced.all() and bounds @ ray < -1e-11 * (np.abs(bounds) + program.floors[0]) @ np.abs(ray):
+            return None, ray
+    Ax, margin = program.A @ x, _TOL * program.terms(x, y)[1]
+    return (x if np.all((program.l - margin <= Ax) & (Ax <= program.u + margin)) else None), None
+
+
+def descent_ray(program: Program, run: Run, careful: bool) -> Array | None:
+    """A direction with Pd = 0 and qᵀd < 0 that no bound blocks: the steepest in the unit box."""
+    n = len(program.q)
+    curved = sp.csr_array(program.P)[np.flatnonzero(program.P.diagonal())]
+    rows = sp.vstack(
+        [sp.csr_array(program.A), sp.diags_array(1 / abs(curved).sum(axis=1)) @ curved], format="csr"
+    )
+    l, u = (
+        np.concatenate([np.where(np.isfinite(bound), 0.0, bound), np.zeros(curved.shape[0])])
+        for bound in (program.l, program.u)
+    )
+    cone = Program(
+        sp.csr_array((n, n)),
+        program.q,
+        sp.vstack([rows, sp.eye_array(n)], format="csr"),
+        np.concatenate([l, -np.ones(n)]),
+        np.concatenate([u, np.ones(n)]),
+    )
+    for ray in _cleaned(follow_path(cone, run, careful).x):
+        drift, margin = rows @ ray, _TOL * (abs(rows) @ np.abs(ray))
+        free = np.all((l - margin <= drift) & (drift <= u + margin))
+        if free and program.q @ ray < -10 * _TOL * (np.abs(program.q) @ np.abs(ray)):
+            return ray
+    return None
+
+
+def _cleaned(ray: Array) -> list[Array]:
+    """The ray with less and less of its smallest entries taken for rounding."""
+    return [np.where(np.abs(ray) > cut * np.abs(ray).max(), ray, 0.0) for cut in (1e-7, 1e-10, 1e-13, 0.0)]
