@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -26,6 +27,7 @@ BUILT_IN = (
     "ridge",
     "logistic_lasso",
     "lars_path",
+    "qp",
 )
 
 Generator = Callable[[np.random.Generator, frozenset[str]], Any]  # (random numbers, features) -> problem
@@ -62,6 +64,7 @@ class Family:
     fallbacks: tuple[str, ...] = ()
     # load(file, *, option: Annotated[type, "help"] = default) -> problem. The options are the command line's.
     load: Callable[..., Problem] | None = None
+    suffixes: tuple[str, ...] = ()  # of files that need no family named before them
     # repair(problem, status, values) -> values with the multipliers or ray that an answer left out or got
     # roughly, from an untrusted solve. `certify` calls it when the answer alone is inconclusive.
     repair: Callable[[Any, str, Values], Values] | None = None
@@ -125,6 +128,19 @@ def repair_for(problem: Problem) -> Callable[[Any, str, Values], Values] | None:
         return family_of(problem).repair
     except InputError:  # a problem can be certified without being registered
         return None
+
+
+def uses(feature: str, rng: np.random.Generator, features: frozenset[str]) -> bool:
+    """Whether a generated instance has this feature. An allowed one is used most of the time."""
+    return bool(rng.random() < 0.6) and feature in features
+
+
+def family_for_file(path: Path) -> Family:
+    suffixes = {suffix.lower() for suffix in path.suffixes}
+    for family in map(family_of, family_names()):
+        if suffixes & set(family.suffixes):
+            return family
+    raise InputError(f"name the family before {path.name}, since its ending does not tell: {', '.join(family_names())}")
 
 
 def models_in(module: str, *names: str) -> dict[str, Callable[[Any], Model]]:

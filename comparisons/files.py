@@ -8,6 +8,7 @@ from typing import Annotated, Any, Protocol
 
 from karush.problems.arrays import Array
 from karush.problems.errors import InputError
+from karush.problems.qp import QP
 
 Target = Annotated[str, "The column to predict."]
 Features = Annotated[str | None, "The feature columns, separated by commas. By default, every other column."]
@@ -26,6 +27,7 @@ class DataFile(Protocol):
     @property
     def path(self) -> Path: ...
     def table(self) -> Table: ...
+    def program(self) -> QP: ...
     def other(self, path: Path) -> DataFile: ...
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from karush.comparisons import regression
 from karush.comparisons.datasets import dataset
-from karush.comparisons.family import Family, Probe, Unique
+from karush.comparisons.family import Family, Probe, Unique, uses
 from karush.comparisons.files import DataFile, Features, Target, supervised
 from karush.problems.lars_path import LarsPath, along
 from karush.problems.problem import Values
@@ -61,8 +61,8 @@ def _instance(
     data: Callable, _: tuple[float, ...], rng: np.random.Generator, features: frozenset[str]
 ) -> LarsPath:
     found = regression.arguments(data, rng, features - {"weights"})
-    lasso = not regression.uses("lar", rng, features)
-    return LarsPath(**found, lasso=lasso, positive=regression.uses("positive", rng, features) and lasso)
+    lasso = not uses("lar", rng, features)
+    return LarsPath(**found, lasso=lasso, positive=uses("positive", rng, features) and lasso)
 
 
 FAMILY = Family(

@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from numpy.linalg import norm
 from numpy.random import Generator as Random
 
-from karush.comparisons.family import Generator, Unique
+from karush.comparisons.family import Generator, Unique, uses
 from karush.problems.arrays import Array
 from karush.problems.problem import Values
 from karush.problems.squares import SquaredLoss
@@ -133,10 +133,6 @@ def arguments(data: Callable[[Random], Data], rng: Random, features: frozenset[s
             found["X"] * (rng.random(X.shape) < 0.6) if data is _gaussian else found["X"]
         )
     return found
-
-
-def uses(feature: str, rng: Random, features: frozenset[str]) -> bool:
-    return bool(rng.random() < 0.6) and feature in features
 
 
 def generators(build: Callable[..., Any], penalties: dict[str, tuple[float, ...]]) -> dict[str, Generator]:

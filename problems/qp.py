@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,10 @@ from karush.problems.certificate import Certificate
 from karush.problems.convexity import psd_matrix
 from karush.problems.errors import InputError
 from karush.problems.problem import Problem, Shape, Values
+from karush.problems.qp_certificate import certify_optimal
+from karush.problems.qp_rays import certify_claim
+from karush.problems.qp_scales import kkt_magnitudes
+from karush.problems.solution import NO_OPTIMUM
 
 INFINITE_BOUND = 9e19  # files and solvers write "no bound" as 1e20 or 1e30
 
@@ -86,12 +91,38 @@ class QP(Problem):
         """A proof of "infeasible" is the ray `y`. One of "unbounded" is `ray`, with a feasible `x`."""
         return {"x": self.q.shape, "y": self.l.shape, "ray": self.q.shape}
 
+    def curved(self, x: Array) -> Array:
+        return np.zeros(len(x)) if self.P is None else self.P @ x
+
+    @cached_property
+    def curvatures(self) -> Array:
+        return np.zeros(len(self.q)) if self.P is None else np.maximum(self.P.diagonal(), 0.0)
+
+    @cached_property
+    def kkt_magnitudes(self) -> Matrix:
+        return kkt_magnitudes(self)
+
+    def violations(self, x: Array) -> Array:
+        level = self.A @ x
+        return np.maximum(np.maximum(self.l - level, level - self.u), 0.0)
+
+    def stationarity(self, x: Array, y: Array) -> Array:
+        return self.curved(x) + self.q + y @ self.A
+
     def objective(self, values: Values) -> float:
         x = values["x"]
-        return self.sense * float(self.q @ x + (0.0 if self.P is None else 0.5 * x @ (self.P @ x)) + self.r)
+        return self.sense * float(x @ (self.q + self.curved(x) / 2) + self.r)
 
     def certify(self, values: Values, tol: float) -> Certificate:
-        raise NotImplementedError
+        hint = values.get("hint")
+        if hint is not None and hint.status in NO_OPTIMUM:
+            proof = certify_claim(self, hint.status, hint.values, None, tol)
+            if proof.ok:
+                return Certificate("refuted", f"there is no optimum: {proof.reason}", tol, self.objective(values))
+        return certify_optimal(self, values["x"], values.get("y"), hint, tol)
+
+    def certify_claim(self, status: str, values: Values, tol: float) -> Certificate:
+        return certify_claim(self, status, values, values.get("hint"), tol)
 
 
 def _bounds(name: str, value: Any, rows: int, absent: float) -> Array:

@@ -87,7 +87,7 @@ def solve_command(context: typer.Context) -> None:
 def _dispatch(
     context: typer.Context, on_problem: Callable[..., None], on_examples: Callable[..., None] | None
 ) -> None:
-    from karush.comparisons.family import family_names, family_of
+    from karush.comparisons.family import family_for_file, family_names, family_of
 
     words = list(context.args)
     first = next((k for k, word in enumerate(words) if word != "--json"), None)
@@ -98,6 +98,9 @@ def _dispatch(
             raise InputError(f"name a family and a file. Families: {', '.join(family_names())}")
         action = on_examples or on_problem
         _run(context.command_path, words, usage, _options(action), lambda **given: action(None, **given))
+    if Path(name).suffix:  # a file, whose ending names the family
+        words.insert(0, name)
+        name = family_for_file(Path(name)).name
     family = family_of(name)
     command = f"{context.command_path} {name}"
     if on_examples and _only_options_of(on_examples, words):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from karush.comparisons.files import Table
+from karush.problems.qp import QP
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,11 @@ class DataFile:
         from karush.tables import read_table
 
         return read_table(self.path)
+
+    def program(self) -> QP:
+        from karush.mps import read
+
+        return read(self.path)
 
     def other(self, path: Path) -> DataFile:
         return DataFile(path)

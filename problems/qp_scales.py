@@ -1,0 +1,100 @@
+"""The sizes of a QP's variables, rows, multipliers and objective near a point."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+import scipy.sparse as sp
+
+from karush.problems.arrays import Array
+from karush.problems.magnitudes import NOTICEABLE, Magnitudes
+
+if TYPE_CHECKING:
+    from karush.problems.qp import QP
+
+
+@dataclass(frozen=True)
+class Scales:
+    """Each is zero where the data give no scale."""
+
+    x: Array
+    y: Array
+    gradient: Array  # of the entries of Px + q + Aᵀy
+    rows: Array  # of the entries of Ax
+
+    @classmethod
+    def at(cls, problem: QP, x: Array, y: Array) -> Scales:
+        n = len(x)
+        level = problem.A @ x
+        nearest = np.where(level - problem.l < problem.u - level, problem.l, problem.u)
+        bounds = np.where(np.isfinite(nearest), np.abs(nearest), 0.0)
+        violated = (level < problem.l) | (level > problem.u)
+        # A far-off bound says nothing about the size of x while anything else does.
+        tight = violated | (abs(problem.A) @ np.abs(x) > NOTICEABLE * bounds)
+        cost = np.abs(problem.q)
+        sizes = Magnitudes(problem.kkt_magnitudes, np.abs(np.concatenate([x, y])), np.concatenate([cost, bounds * tight]))
+
+        def through_the_objective() -> None:
+            """What no constraint ties to the rest is sized by its share of the objective."""
+            known = sizes.unknowns[:n]
+            floor = _objective_floor(problem, known)
+            size = objective_size(problem, x * (known > 0))
+            size = size if size > 1e-6 * floor else floor
+            by_cost = size / np.where(cost > 0, cost, np.inf)
+            by_curvature = np.sqrt(size / np.where(problem.curvatures > 0, problem.curvatures, np.inf))
+            sizes.suggest(unknowns=np.concatenate([np.where(cost > 0, by_cost, by_curvature), np.zeros(len(y))]))
+            rows = sizes.equations[n:]
+            sizes.suggest(unknowns=np.concatenate([np.zeros(n), size / np.where(rows > 0, rows, np.inf)]))
+
+        if not sizes.unknowns.all():
+            through_the_objective()
+        if not sizes.unknowns.all():
+            ends = np.abs([problem.l, problem.u])
+            any_bound = np.where(bounds > 0, bounds, np.where(np.isfinite(ends), ends, 0.0).max(axis=0))
+            sizes.suggest(equations=np.concatenate([np.zeros(n), any_bound]))
+            through_the_objective()
+        return cls(sizes.unknowns[:n], sizes.unknowns[n:], sizes.equations[:n], sizes.equations[n:])
+
+    def filled(self, problem: QP, x: Array, y: Array) -> Scales:
+        """With something positive in place of each zero, for linear algebra."""
+
+        def fill(sizes: Array, own: Array) -> Array:
+            return np.where(sizes > 0, sizes, own.max(initial=0.0) or 1.0)
+
+        filled_x, filled_y = fill(self.x, np.abs(x)), fill(self.y, np.abs(y))
+        terms = problem.kkt_magnitudes @ np.concatenate([filled_x, filled_y])
+        own = np.concatenate([self.gradient, self.rows])
+        equations = np.where(own > 0, own, np.where(terms > 0, terms, 1.0))
+        return Scales(filled_x, filled_y, equations[: len(x)], equations[len(x) :])
+
+    def objective(self, problem: QP, optimum: Array) -> float:
+        """The objective's terms at the optimum; or, where those vanish, its largest term at x's sizes."""
+        size, floor = objective_size(problem, optimum), _objective_floor(problem, self.x)
+        return size if size > 1e-12 * floor else floor
+
+
+def objective_size(problem: QP, x: Array) -> float:
+    """What a relative change in x does to the objective. The constant r has no part in it."""
+    curved = problem.curved(x)
+    return float(np.abs(x) @ np.abs(curved + problem.q) + 1e-2 * abs(x @ curved))
+
+
+def _objective_floor(problem: QP, sizes: Array) -> float:
+    return float(np.max(sizes * (np.abs(problem.q) + problem.curvatures * sizes)))
+
+
+def kkt_magnitudes(problem: QP) -> Array:
+    """|[P, Aᵀ; A, 0]|, dense only if that is no larger than the data."""
+    P, A = problem.P, abs(problem.A)
+    m, n = A.shape
+    if (n + m) ** 2 <= max(40_000, 8 * (A.size + (0 if P is None else P.size))):
+        whole = np.zeros((n + m, n + m))
+        whole[n:, :n] = A.toarray() if sp.issparse(A) else A
+        whole[:n, n:] = whole[n:, :n].T
+        if P is not None:
+            whole[:n, :n] = abs(P.toarray() if sp.issparse(P) else P)
+        return whole
+    A = sp.csc_array(A)
+    return sp.block_array([[sp.csc_array((n, n) if P is None else abs(P)), A.T], [A, None]], format="csc")

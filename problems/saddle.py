@@ -1,0 +1,58 @@
+"""Regularised saddle-point systems, and the repair of a nearly null vector that rests on them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+import scipy.linalg as la
+import scipy.sparse as sp
+from scipy.sparse.linalg import splu
+
+from karush.problems.arrays import Array, Matrix, dense
+from karush.problems.rounding import ROUNDING
+
+NULL = 4 * ROUNDING  # a sum this small beside its terms is zero
+
+
+def stacked(upper: Matrix, lower: Matrix) -> Matrix:
+    if sp.issparse(upper) or sp.issparse(lower):
+        return sp.vstack([sp.csr_array(upper), sp.csr_array(lower)], format="csr")
+    return np.vstack([upper, lower])
+
+
+def saddle_solver(H: Matrix, B: Matrix, primal: float, dual: float) -> Callable[[Array], Array]:
+    """Factor [H + primal·I, Bᵀ; B, −dual·I], whose blocks should be scaled to about one."""
+    n, m = H.shape[0], B.shape[0]
+    shifts = np.concatenate([np.full(n, primal), np.full(m, -dual)])
+    stored = H.size + 2 * B.size
+    if n + m > 150 and sp.issparse(B) and stored < 0.2 * (n + m) ** 2:
+        whole = sp.block_array([[sp.csc_array(H), B.T], [B, None]]) + sp.diags_array(shifts)
+        try:
+            return splu(sp.csc_array(whole), diag_pivot_thresh=0.1).solve
+        except RuntimeError:  # an exactly zero pivot
+            return np.zeros_like
+    whole = np.zeros((n + m, n + m))
+    whole[:n, :n], whole[n:, :n] = dense(H), dense(B)
+    whole[:n, n:] = whole[n:, :n].T
+    whole.flat[:: n + m + 1] += shifts
+    factors, pivots, singular = la.lapack.dgetrf(whole.T, overwrite_a=True)
+    return np.zeros_like if singular else lambda right: la.lapack.dgetrs(factors, pivots, right)[0]
+
+
+def nullified(M: Matrix, vector: Array) -> Array:
+    """Bring M @ vector to zero by the least relative change of each entry. Signs never flip: an entry
+    that has to vanish is set to zero. The caller checks the result."""
+    vector, magnitudes = vector.copy(), abs(M)
+    for attempt in range(30):
+        terms = magnitudes @ np.abs(vector)
+        if np.all(np.abs(M @ vector) <= NULL * terms):
+            break
+        rows, columns = np.flatnonzero(terms), np.flatnonzero(vector)
+        block = M[rows][:, columns] * vector[columns] / terms[rows, None]
+        solve = saddle_solver(sp.eye_array(len(columns)), block, 0.0, 1e-11 if attempt % 3 < 2 else 1e-15)
+        factors = np.ones(len(columns))
+        for _ in range(4):
+            factors -= solve(np.concatenate([np.zeros(len(columns)), block @ factors]))[: len(columns)]
+        vector[columns] *= np.where(factors > 1e-4, factors, 0.0)
+    return vector
