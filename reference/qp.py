@@ -9,7 +9,7 @@ from karush.problems.qp import QP
 from karush.problems.solution import Solution
 from karush.reference.qp_path import follow_path
 from karush.reference.qp_program import Errors, equilibrate
-from karush.reference.qp_rays import descent_ray, least_violation
+from karush.reference.qp_rays import descent_ray, least_violation, may_hide_a_ray
 from karush.reference.run import Run
 
 _ACCEPTED = 1e-8
@@ -26,7 +26,8 @@ def interior_point(problem: QP, run: Run) -> Solution:
     points = []
     for careful in (False, True):
         points.append(follow_path(program, run, careful, record if run.history else None))
-        if points[-1].error <= _ACCEPTED or run.stopped_by:
+        solved = points[-1].error <= _ACCEPTED
+        if run.stopped_by or (solved and not may_hide_a_ray(program, points[-1])):
             break
         feasible, farkas = least_violation(program, run, careful)
         if farkas is not None:
@@ -35,6 +36,8 @@ def interior_point(problem: QP, run: Run) -> Solution:
         if feasible is not None and (ray := descent_ray(program, run, careful)) is not None:
             ray = units.x(ray)
             return run.finish(problem, {"x": units.x(feasible), "ray": ray / np.abs(ray).max()}, "unbounded")
+        if solved:
+            break
     best = min(points, key=lambda point: point.error)
     values = {"x": units.x(best.x), "y": units.y(best.y)}
     if best.error <= _ACCEPTED:

@@ -14,14 +14,13 @@ from karush.reference.qp_program import Errors, Point, Program
 from karush.reference.run import Run
 
 Step = tuple[Array, Array, Array, Array]
-_PATIENCE = 12  # iterations without progress
 _CONVERGED = 1e-12
 
 
 class Iterate:
     """Each finite side of an inequality reads sign·(Ax)[row] + s = h, with slack s > 0 and multiplier z > 0."""
 
-    def __init__(self, kkt: KKT) -> None:
+    def __init__(self, kkt: KKT, boldness: float) -> None:
         self.kkt = kkt
         self.program = program = kkt.program
         l, u = program.l, program.u
@@ -37,7 +36,7 @@ class Iterate:
         slack = self.h - self.sign * (program.A @ self.x)[self.row]
         shift = max(-1.5 * slack.min(initial=0.0), np.abs(self.x).mean(), 1.0)
         self.s = np.maximum(slack, 0.0) + shift
-        force = max(np.abs(y[self.row]).max(initial=0.0), 1.0)
+        force = boldness * max(np.abs(y[self.row]).max(initial=0.0), 1.0)
         self.z = force * np.minimum(1.0, 10 * shift / self.s)
         self.y = np.where(self.equal, y, self._by_row(self.sign * self.z))
         self.side = np.zeros(len(l))
@@ -113,7 +112,9 @@ def follow_path(
 ) -> Point:
     """The best point met before convergence, a stall or a limit."""
     kkt = KKT(program, careful)
-    iterate = Iterate(kkt)
+    # Multipliers shrink easily but grow slowly, so a second attempt starts with large ones.
+    iterate = Iterate(kkt, boldness=1e6 if careful else 1.0)
+    patience = 40 if careful else 12  # iterations without progress
     best = program.point(np.zeros(kkt.n), np.zeros(len(program.l)))
     side, balance = iterate.side, 1.0
     records, idle, polish_below = np.full(4, np.inf), 0, 1e-6
@@ -130,7 +131,7 @@ def follow_path(
         improved = progress < 0.9 * records
         records = np.where(improved, progress, records)
         idle = 0 if improved[3] or (improved.any() and errors.gap > 1e-14 and best.error > 1e-8) else idle + 1
-        if best.error < _CONVERGED or idle > (_PATIENCE if best.error > 1e-9 else 2):
+        if best.error < _CONVERGED or idle > (patience if best.error > 1e-9 else 2):
             break
         if max(errors.residual, errors.gap) < polish_below:
             polish_below = 1e-4 * max(errors.residual, errors.gap)

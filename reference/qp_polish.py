@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import numpy as np
+import scipy.sparse as sp
 
 from karush.problems.arrays import Array
-from karush.problems.rounding import EPS
+from karush.problems.rounding import EPS, accurate_product
 from karush.reference.qp_kkt import IGNORED, KKT
 from karush.reference.qp_program import Point
 
@@ -31,6 +32,8 @@ def polish(kkt: KKT, start: Point, side: Array, balance: float, rounds: int) -> 
             )
             step = kkt.solve(right, 4 * EPS * np.concatenate(program.terms(x, y)))
             x, y = x + step[:n], (y + step[n:]) * active
+        if kkt.pivoted and program.P.diagonal().any():
+            x, y = _sharpened(kkt, x, y, target, active)
         x, y = _without_dust(x, program.floors[0]), _without_dust(y, program.floors[1])
         held = active[kkt.bounds]
         x[kkt.variable[held]] = target[kkt.bounds[held]] / kkt.entry[held]
@@ -46,6 +49,27 @@ def polish(kkt: KKT, start: Point, side: Array, balance: float, rounds: int) -> 
             break
         side = np.where(pulling, 0.0, side + crossed)
     return best
+
+
+def _sharpened(kkt: KKT, x: Array, y: Array, target: Array, active: Array) -> tuple[Array, Array]:
+    """Refine with residuals in twice the precision, which an ill-conditioned system needs for an accurate x.
+
+    A singular system shows itself by steps that do not shrink, and is left as it was.
+    """
+    program, n = kkt.program, kkt.n
+    both = sp.hstack([sp.coo_array(program.P), sp.coo_array(program.At)])
+    point, first = np.concatenate([x, y]), 0.0
+    for _ in range(4):
+        right = -np.concatenate(
+            [accurate_product(both, point, program.q), accurate_product(program.A, point[:n], -target) * active]
+        )
+        step = kkt.solve(right, np.full(len(right), 1e-6 * np.abs(right).max() + 1e-300))
+        step[n:] *= active
+        point, size = point + step, np.abs(step[:n]).max()
+        first = first or size
+        if size <= max(1e-6 * first, EXACT * np.abs(x).max()):
+            return point[:n], (point[n:] if first > EXACT * np.abs(x).max() else y)
+    return x, y
 
 
 def _without_dust(values: Array, floor: float) -> Array:

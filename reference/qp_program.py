@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -26,7 +27,9 @@ class Errors(NamedTuple):
 
     @property
     def worst(self) -> float:
-        return float(np.nan_to_num(np.max(self), nan=np.inf))
+        # Degenerate rows leave complementarity near the root of the gap, so less is asked of it.
+        worst = max(self.residual, self.gap, 1e-2 * self.complementarity)
+        return worst if math.isfinite(sum(self)) else math.inf
 
 
 class Point(NamedTuple):
@@ -86,6 +89,7 @@ class Program:
         # Signed sums: rounding cancels in them, and iterates that run away along a ray do not.
         gap = abs(y @ slack) + abs(x @ stationarity)
         size = abs(x @ Px) + np.abs(self.q) @ np.abs(x) + self.floors[0] * self.floors[1]
+        size += 1e-4 * np.minimum(np.abs(x), 1e3) @ (self.magnitudes[0] @ np.abs(x))  # xᵀPx may cancel
         influence = np.abs(y) * (self.magnitudes[1] @ (1 / columns))
         return Errors(
             max(np.max(np.abs(stationarity) / columns), np.max(violation / rows, initial=0.0)),

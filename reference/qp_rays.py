@@ -6,11 +6,25 @@ import numpy as np
 import scipy.sparse as sp
 
 from karush.problems.arrays import Array
+from karush.problems.rounding import EPS
 from karush.reference.qp_path import follow_path
-from karush.reference.qp_program import Program
+from karush.reference.qp_program import Point, Program
 from karush.reference.run import Run
 
 _TOL = 1e-9
+
+
+def may_hide_a_ray(program: Program, point: Point) -> bool:
+    """Whether the residuals are small only beside the point's own size, as they are far along a ray."""
+    x, y, _ = point
+    columns, rows = program.terms(x, y)
+    Ax = program.A @ x
+    violation = np.maximum(program.l - Ax, Ax - program.u) + EPS * rows
+    imbalance = np.abs(program.P @ x + program.q + program.At @ y) + EPS * columns
+    return bool(
+        np.any(violation > 1e-8 * (np.abs(Ax) + 1e3 * program.floors[0]))
+        or (program.q.any() and imbalance.max() > 1e-8 * np.abs(program.q).max())
+    )
 
 
 def least_violation(program: Program, run: Run, careful: bool) -> tuple[Array | None, Array | None]:
