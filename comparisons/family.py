@@ -27,6 +27,8 @@ BUILT_IN = (
     "ridge",
     "logistic_lasso",
     "lars_path",
+    "qcqp",
+    "smooth_program",
     "qp",
 )
 
