@@ -61,7 +61,10 @@ def _sharpened(kkt: KKT, x: Array, y: Array, target: Array, active: Array) -> tu
     point, first = np.concatenate([x, y]), 0.0
     for _ in range(4):
         right = -np.concatenate(
-            [accurate_product(both, point, program.q), accurate_product(program.A, point[:n], -target) * active]
+            [
+                accurate_product(both, point, program.q),
+                accurate_product(program.A, point[:n], -target) * active,
+            ]
         )
         step = kkt.solve(right, np.full(len(right), 1e-6 * np.abs(right).max() + 1e-300))
         step[n:] *= active
@@ -73,4 +76,6 @@ def _sharpened(kkt: KKT, x: Array, y: Array, target: Array, active: Array) -> tu
 
 
 def _without_dust(values: Array, floor: float) -> Array:
-    return np.where(np.abs(values) < 1e-12 * floor, 0.0, values)
+    sizes = np.abs(values)
+    typical = min(sizes.sum() / max(len(sizes), 1), 10.0)
+    return np.where(sizes < max(1e-12 * floor, 4 * EPS * typical), 0.0, values)

@@ -1,0 +1,107 @@
+"""Count the Maros-Meszaros problems solved to their published optima, beside PIQP and Clarabel."""
+
+from __future__ import annotations
+
+import csv
+import statistics
+import time
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+import clarabel
+import numpy as np
+import scipy.sparse as sp
+from scipy.io import loadmat
+
+import karush as kr
+from karush.problems.arrays import Array
+
+DATA = Path(__file__).resolve().parents[2] / "shared" / "data" / "maros_meszaros"
+NONCONVEX = {"VALUES"}
+CORRECTED = {"LISWET8": 714.47006, "HS268": 0.0, "S268": 0.0}
+TOL = 1e-6
+
+
+def problems(folder: Path) -> Iterator[tuple[str, kr.QP, float]]:
+    with (folder / "optima.csv").open() as file:
+        optima = {row["name"]: float(row["optimum"]) for row in csv.DictReader(file)} | CORRECTED
+    for path in sorted((folder / "mat").glob("*.mat")):
+        if path.stem not in NONCONVEX:
+            data = loadmat(path)
+            q, l, u, r = (data[name].astype(float).ravel() for name in "qlur")
+            P, A = data["P"].astype(float), data["A"].astype(float)
+            yield path.stem, kr.QP(P, q, A, l, u, r=r[0]), optima[path.stem]
+
+
+def attains(problem: kr.QP, x: Array, optimum: float) -> bool:
+    Ax = problem.A @ x
+    violation = np.maximum(problem.l - Ax, Ax - problem.u).max()
+    return bool(
+        violation <= TOL and abs(problem.objective({"x": x}) - optimum) <= TOL * (abs(optimum) or 1.0)
+    )
+
+
+def _karush(problem: kr.QP) -> tuple[Array, bool]:
+    solution = kr.solve(problem, check=False)
+    return solution.values.get("x", np.full(len(problem.q), np.nan)), solution.status == "optimal"
+
+
+def _piqp(problem: kr.QP) -> tuple[Array, bool]:
+    import piqp
+
+    n = len(problem.q)  # the last n rows are the bounds
+    A, l, u = sp.csr_matrix(problem.A)[:-n], problem.l[:-n], problem.u[:-n]
+    equal = l == u
+    solver = piqp.SparseSolver()
+    rows = (A[equal].tocsc(), u[equal], A[~equal].tocsc(), l[~equal], u[~equal])
+    solver.setup(_curvature(problem), problem.q, *rows, problem.l[-n:], problem.u[-n:])
+    solved = solver.solve() == piqp.PIQP_SOLVED
+    return np.array(solver.result.x), solved
+
+
+def _clarabel(problem: kr.QP) -> tuple[Array, bool]:
+    A, l, u = sp.csr_matrix(problem.A), problem.l, problem.u
+    equal = l == u
+    upper, lower = np.isfinite(u) & ~equal, np.isfinite(l) & ~equal
+    cones = [clarabel.ZeroConeT(equal.sum()), clarabel.NonnegativeConeT(upper.sum() + lower.sum())]
+    settings = clarabel.DefaultSettings()
+    settings.verbose = False
+    rows, b = (
+        sp.vstack([A[equal], A[upper], -A[lower]], "csc"),
+        np.concatenate([u[equal], u[upper], -l[lower]]),
+    )
+    result = clarabel.DefaultSolver(_curvature(problem), problem.q, rows, b, cones, settings).solve()
+    return np.array(result.x), result.status == clarabel.SolverStatus.Solved
+
+
+def _curvature(problem: kr.QP) -> sp.csc_matrix:
+    return sp.csc_matrix(sp.triu(problem.P))
+
+
+def main() -> None:
+    if not DATA.is_dir():
+        print("\nMaros-Meszaros is skipped: the public data sets are not in ../shared/data")
+        return
+    solvers = {"karush": _karush, "PIQP": _piqp, "Clarabel": _clarabel}
+    outcomes: dict[str, Counter[str]] = {name: Counter() for name in solvers}
+    times: dict[str, list[float]] = {name: [] for name in solvers}
+    print(
+        f"\n### Maros-Meszaros, at default settings\n\n| Problem | {' | '.join(solvers)} |\n|---|---|---|---|"
+    )
+    for title, problem, optimum in problems(DATA):
+        cells = [title]
+        for name, solver in solvers.items():
+            began = time.perf_counter()
+            x, claimed = solver(problem)
+            times[name].append(time.perf_counter() - began)
+            outcome = "gave up" if not claimed else "solved" if attains(problem, x, optimum) else "wrong"
+            outcomes[name][outcome] += 1
+            cells.append(f"{1e3 * times[name][-1]:.1f} ms, {outcome}")
+        print(f"| {' | '.join(cells)} |", flush=True)
+    print(
+        f"\n| Solver | Within {TOL:g} | Wrongly optimal | Gave up | Geometric mean, ms |\n|---|---|---|---|---|"
+    )
+    for name, count in outcomes.items():
+        mean = 1e3 * statistics.geometric_mean(times[name])
+        print(f"| {name} | {count['solved']} | {count['wrong']} | {count['gave up']} | {mean:.1f} |")
