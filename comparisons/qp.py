@@ -11,6 +11,7 @@ from karush.comparisons.files import DataFile
 from karush.problems.problem import Values
 from karush.problems.qp import QP
 from karush.problems.qp_scales import Scales
+from karush.reference.barrier import barrier_qp
 from karush.reference.qp import interior_point
 from karush.reference.run import Run
 
@@ -56,7 +57,7 @@ FAMILY = Family(
     name="qp",
     problem=QP,
     models=models_in("qp", "direct"),
-    solvers={"interior_point": interior_point},
+    solvers={"interior_point": interior_point, "barrier": barrier_qp},
     unique=unique,
     repair=repair,
     generators=qp_instances.GENERATORS,
