@@ -27,6 +27,8 @@ BUILT_IN = (
     "ridge",
     "logistic_lasso",
     "lars_path",
+    "projection",
+    "constrained_least_squares",
     "qcqp",
     "smooth_program",
     "qp",

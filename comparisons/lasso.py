@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Annotated
 
 import numpy as np
@@ -10,11 +11,12 @@ import scipy.sparse as sp
 
 from karush.comparisons import regression
 from karush.comparisons.datasets import dataset
-from karush.comparisons.family import Family, models_in
+from karush.comparisons.family import Family, models_in, uses
 from karush.comparisons.files import DataFile, Features, Target, Weights, supervised
 from karush.problems.lasso import Lasso
 from karush.reference.lars_path import lars_at_lam
 from karush.reference.lasso import coordinate_descent
+from karush.reference.lasso_first_order import projected_gradient, proximal_gradient, subgradient
 
 
 def load(
@@ -54,9 +56,9 @@ def _instance(
     problem = Lasso(
         **regression.arguments(data, rng, features),
         lam=0,
-        positive=regression.uses("positive", rng, features),
+        positive=uses("positive", rng, features),
     )
-    l2 = 0.1 * np.median(problem.design.norms**2) * regression.uses("l2", rng, features)
+    l2 = 0.1 * np.median(problem.design.norms**2) * uses("l2", rng, features)
     return problem.replace(lam=rng.choice(shares) * (problem.lam_max or 1.0), l2=l2)
 
 
@@ -64,7 +66,15 @@ FAMILY = Family(
     name="lasso",
     problem=Lasso,
     models=models_in("lasso", "direct", "split_qp", "dual"),
-    solvers={"coordinate_descent": coordinate_descent, "lars": lars_at_lam},
+    solvers={
+        "coordinate_descent": coordinate_descent,
+        "lars": lars_at_lam,
+        "proximal_gradient": proximal_gradient,
+        "accelerated": partial(proximal_gradient, accelerated=True),
+        "projected_gradient": projected_gradient,
+        "accelerated_split": partial(projected_gradient, accelerated=True),
+        "subgradient": subgradient,
+    },
     fallbacks=("lars",),
     unique=regression.fitted,
     generators=regression.generators(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Annotated
 
 import numpy as np
@@ -12,6 +13,7 @@ from karush.comparisons.datasets import dataset
 from karush.comparisons.family import Family, models_in
 from karush.comparisons.files import DataFile, Features, Target, Weights, supervised
 from karush.problems.ridge import Ridge
+from karush.reference.lasso_first_order import proximal_gradient
 from karush.reference.ridge import lsqr, qr, svd
 
 
@@ -46,7 +48,13 @@ FAMILY = Family(
     name="ridge",
     problem=Ridge,
     models=models_in("ridge", "direct", "dual"),
-    solvers={"qr": qr, "svd": svd, "lsqr": lsqr},
+    solvers={
+        "qr": qr,
+        "svd": svd,
+        "lsqr": lsqr,
+        "gradient_descent": proximal_gradient,
+        "accelerated": partial(proximal_gradient, accelerated=True),
+    },
     fallbacks=("svd",),
     unique=regression.fitted,
     generators=regression.generators(

@@ -19,6 +19,15 @@ _HOMES = {
     "comparisons.smooth_program": ["maximum_entropy", "analytic_centre"],
     "reference.barrier": ["central_path"],
     "mps": ["read"],
+    "problems.projection": ["Projection"],
+    "problems.constrained_least_squares": ["ConstrainedLeastSquares"],
+    "reference.sets": ["project"],
+    "reference.descent": [
+        "gradient_descent",
+        "projected_gradient",
+        "proximal_gradient",
+        "subgradient_method",
+    ],
     "formulations.model": ["Model"],
     "reference.run": ["Run"],
     "comparisons.certify": ["certify"],
@@ -29,12 +38,15 @@ _HOMES = {
     "comparisons.family": ["Family", "Unique", "families", "family_of", "register"],
 }
 _HOME_OF = {name: module for module, names in _HOMES.items() for name in names}
-__all__ = sorted(_HOME_OF)
+_SUBMODULES = ("sets",)
+__all__ = sorted([*_HOME_OF, *_SUBMODULES])
 
 
 def __getattr__(name: str) -> Any:
     if name == "__version__":
         return import_module("importlib.metadata").version("karush")
+    if name in _SUBMODULES:
+        return import_module(f"karush.{name}")
     if name not in _HOME_OF:
         raise AttributeError(f"module 'karush' has no attribute {name!r}")
     globals()[name] = getattr(import_module(f"karush.{_HOME_OF[name]}"), name)
