@@ -68,13 +68,16 @@ def _newton(form: StandardForm, point: Point, active: Array) -> tuple[Point, Arr
     """Least-norm steps, so that repeated rows and a flat optimum do no harm."""
     n, units, kept = len(point.x), form.units, np.concatenate([active, np.ones(len(form.b), bool)])
     errors, blur = [np.inf], np.full(n, np.inf)
-    for _ in range(25):
+    first_size = last_size = form.size(point.x)
+    for _ in range(100):
         x, lam, nu = point
         gradient, terms = form.stationarity(point)
         sizes = form.value_terms(x, np.abs(x) + _SHARED * form.size(x) * units)[kept]
         residual = np.concatenate([gradient, form.values(x)[active], form.A @ x - form.b])
         errors.append(float(ratio(np.abs(residual), np.concatenate([spread(terms, units), sizes])).max()))
-        stuck = len(errors) > 3 and errors[-1] > 0.99 * max(errors[-3:-1])
+        # On the way to a flat minimum at the origin, x shrinks though the relative error does not.
+        stuck = len(errors) > 3 and errors[-1] > 0.99 * max(errors[-3:-1]) and form.size(x) >= 0.9 * last_size
+        last_size = form.size(x)
         if stuck or max(errors[-2:]) <= SOLVED:
             break
         hessian, rows = form.hessian(x, np.maximum(lam, 0)), np.vstack([form.jacobian(x)[active], form.A])
@@ -92,8 +95,9 @@ def _newton(form: StandardForm, point: Point, active: Array) -> tuple[Point, Arr
             break
         fraction = next((f for f in 0.5 ** np.arange(30) if form.contains(x + f * step[:n])), 0.0)
         moved = x + fraction * step[:n]
-        if form.size(moved) <= 1e-11 * form.size(x) and form.contains(np.zeros(n)):
-            moved = np.zeros(n)  # no relative test is ever met on the way to the origin
+        if form.size(moved) <= 1e-11 * first_size and form.contains(np.zeros(n)):
+            # No relative test is ever met on the way to the origin, so try it, once.
+            moved, first_size = np.zeros(n), -1.0
         lam, change = lam.copy(), fraction * step[n:]
         lam[active] += change[: active.sum()]
         point = Point(moved, lam, nu + change[active.sum() :])

@@ -23,15 +23,26 @@ def lengths_at(form: StandardForm, x: Array) -> Array:
     units, size = form.units, form.size(x)
     if size < 1e-14:
         return units * (1e-2 if form.has_scale else 0.0)
-    # The extent of a feasible set that lies far from the origin keeps that offset out of the scale.
-    slack, slope = np.abs(form.values(x)), np.abs(form.jacobian(x) * units).max(axis=1, initial=0.0)
-    extents = [0.0]
+    # The feasible set's extent keeps offsets out of the scale, and the large unit of a weakly curved variable.
+    slack, slopes = np.abs(form.values(x)), np.abs(form.jacobian(x))
+    lengths = units * size
+    if not form.curved and len(slack) + len(form.b) > len(x):
+        extent = (slack / norms(slopes * units)).max(initial=0.0)
+        lengths = units * (min(size, 30 * extent) if extent > 1e-12 * size else size)
     for i, f in form.curved.items():
-        bend = f.hessian(x).diagonal() * units**2
-        extents.append(slope[i] / bend.min() + (slack[i] / bend.min()) ** 0.5 if bend.min() > 0 else math.inf)
-    if len(slack) + len(form.b) > len(x):
-        extents += list(slack[slope > 0] / slope[slope > 0])
-    return units * (min(size, 30 * max(extents)) if max(extents) > 1e-12 * size else size)
+        bend = f.hessian(x).diagonal()
+        if bend.min() > 0:
+            radii = np.sqrt((2 * slack[i] + slopes[i] @ (slopes[i] / bend)) / bend)
+            lengths = np.minimum(lengths, 10 * radii) if radii.all() else lengths
+    above, below = (_room(form, slack, side) for side in (1.0, -1.0))
+    return np.where(above + below > 1e-12 * lengths, np.minimum(lengths, 10 * (above + below)), lengths)
+
+
+def _room(form: StandardForm, slack: Array, side: float) -> Array:
+    """How far each variable is from its nearest simple bound on this side."""
+    simple = np.count_nonzero(form.G, axis=1) == 1
+    rows = side * form.G[simple]
+    return np.where(rows > 0, slack[simple, None] / rows, math.inf).min(axis=0, initial=math.inf)
 
 
 def unique_directions(form: StandardForm, point: Point) -> Array:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 
@@ -72,48 +72,52 @@ def minimise(form: StandardForm, run: Run) -> tuple[Status, Values, str]:
         followed = replace(
             form, h=form.h + np.maximum(form.values(first), 0) + 1e-7 * np.where(room, room, 1)
         )
-    point, first_t = point._replace(lam=point.lam[: len(form.h)]), math.nan
-    for t, reached in _centres(followed, first, run, None, MU):
-        first_t = t if math.isnan(first_t) else first_t
-        step, point = reached.x - point.x, reached
-        if form.size(step) > 1e3 * (1 + form.size(first)) and (ray := receding(form, step, 1e-4)) is not None:
-            return "unbounded", {"x": first, "ray": ray}, ""
-        if (t > 1e7 * first_t or not len(form.h)) and (optimum := corrected(form, *point)):
+    paths = [(followed, 1.0)]
+    if not form.is_quadratic:
+        # At small t the centre may be within rounding of a domain's edge. Fence that off, and start later.
+        paths.append((followed.with_domains, 1e3))
+    m, point = len(form.h), point._replace(lam=point.lam[: len(form.h)])
+    for path, boost in paths:
+        first_t = boost * _first_t(path, first)
+        for t, reached in _centres(path, first, run, first_t, MU, record=run.history and boost == 1):
+            step, point = reached.x - point.x, reached._replace(lam=reached.lam[:m])
+            far = form.size(step) > 1e3 * (1 + form.size(first))
+            if far and (ray := receding(form, step, 1e-4)) is not None:
+                return "unbounded", {"x": first, "ray": ray}, ""
+            if (t > 1e7 * first_t or not m) and (optimum := corrected(form, *point)):
+                return "optimal", optimum.point._asdict(), ""
+            if t > 1e24 * first_t:
+                break
+        if not run.stopped_by and (optimum := corrected(form, *point)):
             return "optimal", optimum.point._asdict(), ""
-        if t > 1e24 * first_t:
-            break
-    if not run.stopped_by and (optimum := corrected(form, *point)):
-        return "optimal", optimum.point._asdict(), ""
     stalled = "the central path did not settle: the optimum may not be attained"
     return "inaccurate", point._asdict(), NO_INTERIOR if kind == "boundary" else stalled
 
 
+def _first_t(form: StandardForm, x: Array) -> float:
+    """The t whose gap m/t is as large as the objective's change over a move of the size of x."""
+    reach, objective = form.units * (1 + form.size(x)), form.objective
+    change = np.abs(objective.gradient(x)) @ reach + np.median(objective.hessian(x).diagonal() * reach**2)
+    return max(len(form.h), 1) / (change or 1.0)
+
+
 def _centres(
-    form: StandardForm, x: Array, run: Run, t: float | None, mu: float
+    form: StandardForm, x: Array, run: Run, t: float, mu: float, *, record: bool
 ) -> Iterator[tuple[float, Point]]:
     """The centres for t, mu·t, mu²·t and so on, until rounding hides the next."""
-    units, m = form.units, len(form.h)
-    reach = units * (1 + form.size(x))
-    function = Barrier(form, units, x)
-    if t is None:
-        # Start with a gap m/t as large as the objective's change over the reach of x.
-        change = np.abs(form.objective.gradient(x)) @ reach + np.median(
-            form.objective.hessian(x).diagonal() * reach**2
-        )
-        t = max(m, 1) / (change or 1.0)
-    accuracy = 1e-20 if run.history else 1e-6
+    reach = form.units * (1 + form.size(x))
+    function = Barrier(form, form.units, x)
     while not run.stopped_by:
-        moved, centred = centre(function, x, t, run, accuracy)
+        # Only a path that is shown needs exact centres.
+        moved, centred = centre(function, x, t, run, accuracy=1e-20 if record else 1e-6)
         if np.isinf(function.leash).all() and (not centred or form.size(moved - x) > 1e8 * form.size(reach)):
             function = replace(function, leash=3 * reach)
             continue
         x = moved
         point = function.dual_point(x, t)
-        if run.history and centred:
-            residual = float(np.abs(form.stationarity(point)[0]).max())
-            run.record(
-                objective=form.objective.value(x), residual=residual, gap=m / t, t=t, **point._asdict()
-            )
+        if record and centred:
+            residual, gap = float(np.abs(form.stationarity(point)[0]).max()), len(form.h) / t
+            run.record(objective=form.objective.value(x), residual=residual, gap=gap, t=t, **point._asdict())
         yield t, point
         if not centred:
             return
@@ -138,7 +142,8 @@ def central_path(
     if kind != "interior":
         raise NotApplicable(f"{NO_INTERIOR}, and so no central path")
     run = Run(history=True)
-    counts = [run.iterations for _ in zip(range(points), _centres(form, point.x, run, t0, mu), strict=False)]
+    centres = _centres(form, point.x, run, t0 or _first_t(form, point.x), mu, record=True)
+    counts = [run.iterations for _ in islice(centres, points)]
     if not (path := run.recorded()):
         raise NotApplicable("Newton's method did not reach the first centre: lower t0")
     return path | {"steps": np.diff(counts, prepend=0)[: len(path["t"])]}

@@ -88,7 +88,7 @@ def _solve_semidefinite(matrix: Array, side: Array) -> Array:
 
 
 def centre(
-    barrier: Barrier, x: Array, t: float, run: Run, accuracy: float, limit: int = 80
+    barrier: Barrier, x: Array, t: float, run: Run, accuracy: float, limit: int = 150
 ) -> tuple[Array, bool]:
     """Minimise from a strictly feasible x until the squared Newton decrement is below `accuracy`."""
     value, previous = barrier.value(x, t), math.inf
