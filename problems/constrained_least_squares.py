@@ -127,20 +127,24 @@ class ConstrainedLeastSquares(OverSet):
         """Correct the residual along z's face until Aᵀ·residual is normal to the set, and so gives a bound."""
         (A, b), lengths = self.reduced, self.lengths
         split = self.within.split(z, residual @ A, lengths, noise)
+        size = norm(residual) + norm(b) / 64 or 1.0
         for _ in range(4):
             face = split.face()
             step, change = newton_step(A, residual, face)
             pull = (residual - change[: len(b)]) @ A
+            terms = lengths * size
             if face.bend is not None:
                 pull -= change[len(b) :] @ face.bend
-            split = self.within.split(z, pull, lengths, noise)
-            rounding = NOISE * math.sqrt(len(z)) * (lengths * (norm(residual) + norm(b) / 64) + split.terms)
+                terms += norm(face.bend, axis=0) * size
+            # Each entry's rounding is its unit, so that a short column's is not spread over the others.
+            split = self.within.split(z, pull, terms + split.terms, noise)
+            rounding = NOISE * math.sqrt(len(z)) * (terms + split.terms)
             if np.all(np.abs(split.leftover) <= rounding):
-                charge = np.minimum(np.abs(split.leftover) @ np.abs(z), 0.5 * residual @ residual)
-                return _Repair(step, float(norm(change)), 0.5 * change @ change + split.slack + charge)
+                charge = float(np.minimum(np.abs(split.leftover) @ np.abs(z), 0.5 * residual @ residual))
+                return _Repair(step, float(norm(change)), float(0.5 * change @ change) + split.slack + charge)
         # Zero is always a bound, and it is the best one at an exact fit.
         step = newton_step(A, residual, split.face())[0]
-        return _Repair(step, float(norm(residual)), 0.5 * residual @ residual)
+        return _Repair(step, float(norm(residual)), float(0.5 * residual @ residual))
 
     def _error_in_x(
         self, x: Array, z: Array, step: Array, fit: float, residual: float, magnitude: float

@@ -58,6 +58,7 @@ def blocked(pull: Array) -> Split:
 
 def multiplier(pull: Array, normal: Array, lengths: Array) -> float:
     """The multiple of `normal` nearest to `pull`, in units of `lengths`."""
+    lengths = lengths / lengths.max()  # their squares could overflow
     scaled = normal / lengths
     return float(scaled @ (pull / lengths) / (scaled @ scaled)) if scaled.any() else 0.0
 

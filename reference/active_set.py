@@ -41,7 +41,7 @@ def active_set(
         x = np.clip(_settled(x, ~fixed, rows[working], limits[working], lengths), lower, upper)
         residual = b - A @ x
         step, change = newton_step(A, residual, Face(fixed, rows[working]))
-        run.record(objective=0.5 * residual @ residual, residual=norm(change))
+        run.record(objective=0.5 * residual @ residual, residual=float(norm(change)))
         rates = np.append(np.abs(step), rows @ step)
         room = np.append(np.where(step > 0, upper - x, x - lower), np.maximum(limits - rows @ x, 0.0))
         closing = ~held & (rates > np.append(np.zeros(size), ROUNDING * np.abs(rows) @ np.abs(step)))

@@ -58,7 +58,7 @@ def proximal_descent(
 ) -> Array:
     """Stop when the move is `tol` of the distance travelled and its gradient `tol` of the first one."""
     start, ahead, momentum, first = x, x, 1.0, 0.0
-    size = opening = step or _first_step(problem, x)
+    size = step or _first_step(problem, x)
     for _ in run.steps(limit):
         gradient = problem.gradient(ahead)
         if step is None:
@@ -67,16 +67,16 @@ def proximal_descent(
             new = problem.prox(ahead - size * gradient, size)
         move = new - ahead
         moved = _length(move)
-        if not math.isfinite(moved):
+        if not math.isfinite(moved + _length(new)):
             run.stopped_by = DIVERGED
             break
         previous, x, first = x, new, first or moved / size
         problem.record(run, x, moved / size, keep)
         if moved <= 2 * EPS * _length(x):
-            if size < 1e-6 * opening and _length(
-                problem.prox(x - opening * gradient, opening) - x
-            ) > 1e-6 * _length(x):
-                run.stopped_by = "no step lowers the objective: check the gradient, and that f is smooth"
+            if _is_stuck(problem, x, size):
+                run.stopped_by = (
+                    "the step is too short to move x: check it, the gradient, and that f is smooth"
+                )
             break
         if moved <= tol * first * size and moved <= tol * _length(x - start):
             break
@@ -89,6 +89,13 @@ def proximal_descent(
         else:
             momentum = 1.0
     return x
+
+
+def _is_stuck(problem: Composite, x: Array, step: float) -> bool:
+    """Whether x rests only because the step is far shorter than the curvature calls for."""
+    natural = _first_step(problem, x)
+    move = problem.prox(x - natural * problem.gradient(x), natural) - x
+    return step < 1e-6 * natural and _length(move) > 1e-6 * _length(x)
 
 
 def _first_step(problem: Composite, x: Array) -> float:

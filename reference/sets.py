@@ -192,7 +192,7 @@ def _dual_active_set(onto: Polyhedron, point: Array, run: Run) -> Array:
         full = excess / length**2 if independent else math.inf
         falling = np.flatnonzero(shares > 4 * ROUNDING * np.abs(shares).max(initial=1.0))
         ratios = weights[falling] / shares[falling]
-        step = min(full, ratios.min(initial=math.inf))
+        step = float(ratios.min(initial=full))
         if step == math.inf:
             ray = _dependence(len(rows), entering, active, shares)
             if ray @ limits < -16 * ROUNDING * ray @ np.abs(limits):
