@@ -144,7 +144,9 @@ def family_for_file(path: Path) -> Family:
     for family in map(family_of, family_names()):
         if suffixes & set(family.suffixes):
             return family
-    raise InputError(f"name the family before {path.name}, since its ending does not tell: {', '.join(family_names())}")
+    raise InputError(
+        f"name the family before {path.name}, since its ending does not tell: {', '.join(family_names())}"
+    )
 
 
 def models_in(module: str, *names: str) -> dict[str, Callable[[Any], Model]]:

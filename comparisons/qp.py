@@ -31,7 +31,9 @@ def examples() -> dict[str, QP]:
         "diabetes, minimax fit (LP)": QP(
             None, np.eye(6)[-1], np.block([[X, ones, -ones], [-X, -ones, -ones]]), u=np.concatenate([y, -y])
         ),
-        "breast cancer, least-variance mix": QP(covariance, np.zeros(12), mixture, np.eye(13)[0], [1] + [None] * 12),
+        "breast cancer, least-variance mix": QP(
+            covariance, np.zeros(12), mixture, np.eye(13)[0], [1] + [None] * 12
+        ),
         "infeasible (generated)": qp_instances.infeasible(np.random.default_rng(0), frozenset()),
         "unbounded (generated)": qp_instances.unbounded(np.random.default_rng(0), frozenset()),
     }

@@ -15,7 +15,13 @@ from karush.problems.qp import QP
 
 
 def planted(
-    rng: Random, *, rank: int | None = None, rows: int | None = None, active: float = 0.5, equal: float = 0.2, weak: float = 0.0
+    rng: Random,
+    *,
+    rank: int | None = None,
+    rows: int | None = None,
+    active: float = 0.5,
+    equal: float = 0.2,
+    weak: float = 0.0,
 ) -> tuple[dict[str, Any], Array, Array]:
     """A QP's arguments, an optimal x and its y. `rank` is P's (full by default); `weak` is the share of
     active rows whose multiplier is zero."""
@@ -32,7 +38,10 @@ def planted(
     open_ended = (rng.random(m) < 0.5) & (np.arange(m) < m - n * (rank is not None))
     room = np.where(open_ended, np.inf, rng.integers(1, 5, m))
     room[(sides != 0) & (rng.random(m) < equal)] = 0
-    l, u = A @ x - np.where(sides < 0, 0, room), A @ x + np.where(sides > 0, 0, np.where(sides, room, rng.integers(1, 5, m)))
+    l, u = (
+        A @ x - np.where(sides < 0, 0, room),
+        A @ x + np.where(sides > 0, 0, np.where(sides, room, rng.integers(1, 5, m))),
+    )
     return {"P": None if rank == 0 else P, "q": -P @ x - y @ A, "A": A, "l": l, "u": u}, x, y.astype(float)
 
 
@@ -60,7 +69,10 @@ def in_units(found: dict[str, Any], variables: Array, rows: Array, cost: float) 
 def _scaled(rng: Random, features: frozenset[str], *, mixed: int = 0, size: int = 0, cost: int = 0) -> QP:
     found = planted(rng)[0]
     m, n = found["A"].shape
-    variables, rows = 2.0 ** (rng.integers(-mixed, mixed + 1, n) - size), 2.0 ** (rng.integers(-mixed, mixed + 1, m) + size)
+    variables, rows = (
+        2.0 ** (rng.integers(-mixed, mixed + 1, n) - size),
+        2.0 ** (rng.integers(-mixed, mixed + 1, m) + size),
+    )
     return _build(in_units(found, variables, rows, 2.0 ** (cost + 2 * size)), rng, features)
 
 
@@ -72,11 +84,17 @@ def _repeated_rows(rng: Random, features: frozenset[str]) -> QP:
 
 def _loose_bounds(rng: Random, features: frozenset[str]) -> QP:
     found = planted(rng)[0]
-    return _build(found | {"l": np.maximum(found["l"], -1e9), "u": np.minimum(found["u"], 1e9)}, rng, features)
+    return _build(
+        found | {"l": np.maximum(found["l"], -1e9), "u": np.minimum(found["u"], 1e9)}, rng, features
+    )
 
 
 def _with_row(found: dict[str, Any], row: Array, lower: float, upper: float) -> dict[str, Any]:
-    return found | {"A": np.vstack([found["A"], row]), "l": np.append(found["l"], lower), "u": np.append(found["u"], upper)}
+    return found | {
+        "A": np.vstack([found["A"], row]),
+        "l": np.append(found["l"], lower),
+        "u": np.append(found["u"], upper),
+    }
 
 
 def _free_rows(rng: Random, features: frozenset[str]) -> QP:
@@ -96,7 +114,11 @@ def unbounded(rng: Random, features: frozenset[str]) -> QP:
     """A new variable lowers the cost, and only ever loosens the rows."""
     found = planted(rng)[0]
     loosens = np.isinf(found["u"]) * 1.0 - np.isinf(found["l"])
-    more = {"P": np.pad(found["P"], (0, 1)), "q": np.append(found["q"], -1), "A": np.column_stack([found["A"], loosens])}
+    more = {
+        "P": np.pad(found["P"], (0, 1)),
+        "q": np.append(found["q"], -1),
+        "A": np.column_stack([found["A"], loosens]),
+    }
     return _build(found | more, rng, features)
 
 

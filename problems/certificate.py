@@ -54,7 +54,7 @@ def measure(
         proven = np.ravel(ratio(np.maximum(residual - rounding, 0.0), scale))
     unscaled = np.ravel(np.broadcast_to(np.equal(scale, 0), np.broadcast(residual, scale).shape))
     proven = np.where(unscaled | np.isnan(proven), 0.0, proven)
-    worst = int(np.argmax(proven if proven.any() else values))
+    worst = int(np.argmax(proven if proven.max() > 1e-10 else values))
     value = float(values.max())
     if unscaled[worst]:
         doubt = "the data give it no scale"

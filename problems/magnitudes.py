@@ -37,7 +37,9 @@ class Magnitudes:
         """Sizes from elsewhere, for whatever still has none."""
         offered = np.where(unknowns, np.maximum(_MATTERS * unknowns, self._values), 0.0)
         self.unknowns = np.where(self.unknowns > 0, self.unknowns, offered)
-        self.equations = np.where(self.equations > 0, self.equations, np.where(equations, equations + self._terms, 0.0))
+        self.equations = np.where(
+            self.equations > 0, self.equations, np.where(equations, equations + self._terms, 0.0)
+        )
         self._spread()
 
     def _anchored(self, has_constant: Array) -> Array:
@@ -60,8 +62,14 @@ class Magnitudes:
             missing = np.flatnonzero(self.unknowns == 0)
             shares = np.zeros(len(missing))
             if missing.size and self.equations.any():
-                block = self._coefficients if len(missing) == len(self.unknowns) else self._coefficients[:, missing]
-                largest = (block * (1 / np.where(self.equations > 0, self.equations, np.inf))[:, None]).max(axis=0)
+                block = (
+                    self._coefficients
+                    if len(missing) == len(self.unknowns)
+                    else self._coefficients[:, missing]
+                )
+                largest = (block * (1 / np.where(self.equations > 0, self.equations, np.inf))[:, None]).max(
+                    axis=0
+                )
                 shares = largest.toarray() if sp.issparse(largest) else largest
             found = missing[shares > 0]
             self.unknowns[found] = np.maximum(self._values[found], _MATTERS / shares[shares > 0])

@@ -102,6 +102,10 @@ class QP(Problem):
     def kkt_magnitudes(self) -> Matrix:
         return kkt_magnitudes(self)
 
+    @property
+    def has_objective(self) -> bool:
+        return bool(self.q.any() or self.curvatures.any())
+
     def violations(self, x: Array) -> Array:
         level = self.A @ x
         return np.maximum(np.maximum(self.l - level, level - self.u), 0.0)
@@ -118,7 +122,9 @@ class QP(Problem):
         if hint is not None and hint.status in NO_OPTIMUM:
             proof = certify_claim(self, hint.status, hint.values, None, tol)
             if proof.ok:
-                return Certificate("refuted", f"there is no optimum: {proof.reason}", tol, self.objective(values))
+                return Certificate(
+                    "refuted", f"there is no optimum: {proof.reason}", tol, self.objective(values)
+                )
         return certify_optimal(self, values["x"], values.get("y"), hint, tol)
 
     def certify_claim(self, status: str, values: Values, tol: float) -> Certificate:

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 def certify_optimal(problem: QP, x: Array, y: Array | None, hint: Solution | None, tol: float) -> Certificate:
     """`hint` is an untrusted solve, which only proposes where to look for a dual bound or a better point."""
     objective = problem.objective({"x": x})
-    if not (problem.q.any() or problem.curvatures.any()):
+    if not problem.has_objective:
         y = np.zeros(len(problem.l))  # with no objective, multipliers have no scale and no meaning
     starts = [(x, np.zeros(len(problem.l)) if y is None else y)]
     if hint is not None and "x" in hint.values and "y" in hint.values:
@@ -29,7 +29,9 @@ def certify_optimal(problem: QP, x: Array, y: Array | None, hint: Solution | Non
     scales = Scales.at(problem, *starts[0])
     conditions = [feasibility(problem, x, scales)]
     if y is not None:
-        conditions += _multiplier_conditions(problem, x, y, scales if hint is None else Scales.at(problem, x, y))
+        conditions += _multiplier_conditions(
+            problem, x, y, scales if hint is None else Scales.at(problem, x, y)
+        )
     size = len(x) + len(problem.l)
     refuted = any(condition.proven > tol for condition in conditions)
     if refuted and size > 500:
@@ -37,13 +39,21 @@ def certify_optimal(problem: QP, x: Array, y: Array | None, hint: Solution | Non
 
     for start in starts:
         sizes = scales if start[0] is x else Scales.at(problem, *start)
-        best = Corrected(problem, *start, sizes.filled(problem, *start), 3 if refuted else 30 if size < 5000 else 10)
+        best = Corrected(
+            problem, *start, sizes.filled(problem, *start), 3 if refuted else 30 if size < 5000 else 10
+        )
         if best.feasible and best.bounding:
             break
     optimal = best.feasible and best.bounding
     if y is None:  # derived multipliers testify only once they are known to be optimal
-        derived = _multiplier_conditions(problem, x, best.y, Scales.at(problem, x, best.y) if optimal else scales)
-        conditions += derived if optimal else [replace(c, proven=0.0, doubt="no multipliers were found") for c in derived]
+        derived = _multiplier_conditions(
+            problem, x, best.y, Scales.at(problem, x, best.y) if optimal else scales
+        )
+        conditions += (
+            derived
+            if optimal
+            else [replace(c, proven=0.0, doubt="no multipliers were found") for c in derived]
+        )
 
     gap, bound = _gap(problem, x, best, scales.objective(problem, best.x if optimal else x))
     conditions.insert(1 if y is None else len(conditions), gap)
@@ -57,7 +67,11 @@ def feasibility(problem: QP, x: Array, scales: Scales) -> Condition:
 
     def finding(row: int) -> str:
         level = (problem.A @ x)[row]
-        side, bound = ("above its upper", problem.u[row]) if level > problem.u[row] else ("below its lower", problem.l[row])
+        side, bound = (
+            ("above its upper", problem.u[row])
+            if level > problem.u[row]
+            else ("below its lower", problem.l[row])
+        )
         return f"{problem.row_name(row)} is {level:.10g}, {side} bound {bound:.10g}"
 
     return _measure("primal", violations, scales.rows, abs(problem.A) @ np.abs(x), finding)
@@ -66,15 +80,22 @@ def feasibility(problem: QP, x: Array, scales: Scales) -> Condition:
 def _measure(name: str, residual: Array, scale: Array, terms: Array, finding: Any) -> Condition:
     """Where the data give no scale, a residual still holds if it is small beside its own terms."""
     unscaled = (scale == 0) & (residual > EXACT * terms)
-    return measure(name, residual, np.where(unscaled, 0.0, np.maximum(scale, terms)), finding, rounding=ROUNDING * terms)
+    return measure(
+        name, residual, np.where(unscaled, 0.0, np.maximum(scale, terms)), finding, rounding=ROUNDING * terms
+    )
 
 
 def _multiplier_conditions(problem: QP, x: Array, y: Array, scales: Scales) -> list[Condition]:
+    scales = scales.with_floor(1e-4 * scales.objective(problem, x))
     residual = problem.stationarity(x, y)
     terms = (problem.kkt_magnitudes @ np.abs(np.concatenate([x, y])))[: len(x)]
     level, pressed = problem.A @ x, np.where(y > 0, problem.u, problem.l)
     absent = np.isinf(pressed)
-    slack = np.where(absent | (problem.l == problem.u), 0.0, np.maximum(np.sign(y) * (np.where(absent, 0, pressed) - level), 0))
+    slack = np.where(
+        absent | (problem.l == problem.u),
+        0.0,
+        np.maximum(np.sign(y) * (np.where(absent, 0, pressed) - level), 0),
+    )
     weight = np.minimum(ratio(np.abs(y), scales.y), 1.0)
 
     def side(row: int) -> str:
@@ -87,7 +108,9 @@ def _multiplier_conditions(problem: QP, x: Array, y: Array, scales: Scales) -> l
             np.abs(residual),
             scales.gradient,
             terms,
-            lambda j: f"{problem.variable_name(j)} is not stationary: Px + q + Aᵀy is {residual[j]:.3g} there",
+            lambda j: (
+                f"{problem.variable_name(j)} is not stationary: Px + q + Aᵀy is {residual[j]:.3g} there"
+            ),
         ),
         _measure(
             "complementarity",
@@ -114,14 +137,20 @@ def _gap(problem: QP, x: Array, best: Corrected, scale: float) -> tuple[Conditio
     below = float(change + slack + charge) if best.bounding else np.nan
     improvement = change - rounding - abs(slack) if best.feasible else 0.0
     if not best.bounding:
-        return duality_gap(np.inf, scale, improvement=improvement, doubt="no dual-feasible multipliers were found"), below
+        return duality_gap(
+            np.inf, scale, improvement=improvement, doubt="no dual-feasible multipliers were found"
+        ), below
     deficit = -below - rounding
     if deficit > 0 and scale > 0 and best.feasible:
         finding = f"small violations put the objective {deficit:.3g} below the optimum"
         return Condition("gap", (abs(change) + abs(slack) + charge) / scale, deficit / scale, finding), below
     if not best.feasible:
-        return duality_gap(np.inf, scale, doubt="no feasible point was found nearby to price its violations"), below
-    if scale == 0 and abs(change) + abs(slack) + charge <= EXACT * (np.abs(x) @ (np.abs(problem.q) + best.gradient_terms)):
+        return duality_gap(
+            np.inf, scale, doubt="no feasible point was found nearby to price its violations"
+        ), below
+    if scale == 0 and abs(change) + abs(slack) + charge <= EXACT * (
+        np.abs(x) @ (np.abs(problem.q) + best.gradient_terms)
+    ):
         return duality_gap(0.0, 0.0), below
     return duality_gap(abs(change) + abs(slack) + charge, scale, improvement=improvement), below
 
@@ -137,7 +166,11 @@ def _distances(problem: QP, x: Array, best: Corrected, scales: Scales, is_local:
         measure(
             "distance",
             np.abs(error) * curved,
-            np.where(scales.x > 0, np.maximum(scales.x, np.abs(best.x)), np.abs(best.x) * (np.abs(error) < np.abs(best.x) / 2)),
+            np.where(
+                scales.x > 0,
+                np.maximum(scales.x, np.abs(best.x)),
+                np.abs(best.x) * (np.abs(error) < np.abs(best.x) / 2),
+            ),
             lambda j: f"{problem.variable_name(j)} is {x[j]:.10g} and should be {x[j] - error[j]:.10g}",
             rounding=ROUNDING / curvature * scales.x,
             doubt="P is so nearly singular that rounding could explain it",

@@ -34,7 +34,9 @@ class Corrected:
         above = weight + (level - problem.u) / scales.rows + margin
         below = -weight + (problem.l - level) / scales.rows + margin
         self._equality = problem.l == problem.u
-        self.sides = np.where(self._equality | ((above > 0) & (above >= below)), 1, np.where(below > 0, -1, 0))
+        self.sides = np.where(
+            self._equality | ((above > 0) & (above >= below)), 1, np.where(below > 0, -1, 0)
+        )
         stage, seen = 0, set()
         for _ in range(rounds):
             converged = self._newton(_REGULARISATIONS[stage])
@@ -46,11 +48,13 @@ class Corrected:
                 break
             else:
                 stage, seen = stage + 1, set()
-        self.y = np.where(self._equality | (self.sides * self.y > 0), self.y, 0.0)
+        self.y = np.where(self._equality | (self.sides * self.y > 0), self.y, 0.0) * problem.has_objective
         self.dual_residual = problem.stationarity(self.x, self.y)
         self._terms = problem.kkt_magnitudes @ np.abs(np.concatenate([self.x, self.y]))
         self.gradient_terms, row_terms = np.split(self._terms, [len(x)])
-        self.bounding = bool(np.all(np.abs(self.dual_residual) <= EXACT * np.maximum(scales.gradient, self.gradient_terms)))
+        self.bounding = bool(
+            np.all(np.abs(self.dual_residual) <= EXACT * np.maximum(scales.gradient, self.gradient_terms))
+        )
         self.feasible = bool(np.all(problem.violations(self.x) <= EXACT * np.maximum(scales.rows, row_terms)))
 
     def _newton(self, regularisation: float) -> bool:
@@ -90,8 +94,14 @@ class Corrected:
         broken = (self.sides == 0) & (problem.violations(self.x) > EXACT / 4 * scales.rows)
         released = ~self._equality & (self.sides * self.y < -EPS * scales.y)
         changed = broken | released
-        if changed.any() and not converged:  # the step is long and only its direction counts: stop at the first
-            room = np.where(broken, np.where(after > problem.u, problem.u - before, before - problem.l), self.sides * self._start[1])
+        if (
+            changed.any() and not converged
+        ):  # the step is long and only its direction counts: stop at the first
+            room = np.where(
+                broken,
+                np.where(after > problem.u, problem.u - before, before - problem.l),
+                self.sides * self._start[1],
+            )
             travel = np.abs(np.where(broken, after - before, self.y - self._start[1]))
             fractions = np.maximum(room[changed], 0) / travel[changed]
             changed[changed] = fractions <= 10 * fractions.min() + 1e-6
@@ -102,10 +112,14 @@ class Corrected:
         that curvature. Directions with none are ignored, since x is not unique along them."""
         problem, scales, n = self.problem, self.scales, len(self.x)
         nothing, mild = np.zeros(n), _REGULARISATIONS[0]
-        if problem.P is None or np.all(2 * problem.curvatures - abs(problem.P) @ scales.x / scales.x > 1e-6 * scales.gradient / scales.x):
+        if problem.P is None or np.all(
+            2 * problem.curvatures - abs(problem.P) @ scales.x / scales.x > 1e-6 * scales.gradient / scales.x
+        ):
             return nothing, 1.0
         probe = np.random.default_rng(0).normal(size=n) * (problem.curvatures > 0) / self._units[0]
-        response = (self._solve or self._factor(mild, mild))(np.concatenate([probe, np.zeros(len(self._active))]))[:n]
+        response = (self._solve or self._factor(mild, mild))(
+            np.concatenate([probe, np.zeros(len(self._active))])
+        )[:n]
         if np.max(np.abs(response) * (problem.curvatures > 0) / self._units[0]) < 1e-2 / mild:
             return nothing, 1.0
         solve, rows = self._factor(4 * EPS, 1e-12), problem.A[self._active]

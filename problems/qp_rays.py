@@ -28,7 +28,13 @@ def certify_claim(problem: QP, status: str, values: Values, hint: Solution | Non
     for source in [values] + ([] if hint is None else [hint.values]):
         if proof := prove(problem, source):
             exact = (Condition("primal", 0.0, 0.0, ""),)
-            return Certificate("certified", proof, tol, problem.sense * (np.inf if status == "infeasible" else -np.inf), conditions=exact)
+            return Certificate(
+                "certified",
+                proof,
+                tol,
+                problem.sense * (np.inf if status == "infeasible" else -np.inf),
+                conditions=exact,
+            )
     if hint is not None and (witness := _witness_against(problem, status, hint, tol)):
         return Certificate("refuted", f"called {status}, but {witness}", tol)
     return Certificate("inconclusive", f"called {status}, but no ray that proves it was given or found", tol)
@@ -46,7 +52,9 @@ def _infeasible(problem: QP, values: Values) -> str:
     if "y" not in values or (y := farkas_ray(problem, values["y"])) is None:
         return ""
     rows = np.flatnonzero(y)
-    named = ", ".join(problem.row_name(int(row)) for row in rows[:5]) + (f" and {len(rows) - 5} more" * (len(rows) > 5))
+    named = ", ".join(problem.row_name(int(row)) for row in rows[:5]) + (
+        f" and {len(rows) - 5} more" * (len(rows) > 5)
+    )
     return f"it is infeasible: a combination of {named} reads 0 ≤ a negative number"
 
 

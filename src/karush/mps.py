@@ -28,9 +28,12 @@ def read(path: str | PathLike[str]) -> QP:
     """
     path = Path(path)
     try:
-        with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rt", encoding="utf-8-sig", errors="replace") as file:
+        with (gzip.open if path.suffix.lower() == ".gz" else open)(
+            path, "rt", encoding="utf-8-sig", errors="replace"
+        ) as file:
             text = file.read()
-        return _program(_parsed(_with_standard_keywords(text)))
+        text = _with_standard_keywords(text)
+        return _with_known_columns(_program(_parsed(text)), text)
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"{path}: cannot be read: {getattr(error, 'strerror', None) or error}") from None
     except InputError as error:
@@ -46,7 +49,11 @@ def _with_standard_keywords(text: str) -> str:
     def capital_types(section: re.Match[str]) -> str:
         return section[1] + re.sub(r"(?m)^[ \t]+[a-z]{1,2}(?=\s)", capitals, section[2])
 
-    text = re.sub(r"(?im)^(name|rows|columns|rhs|ranges|bounds|quadobj|qmatrix|qsection|endata)\b|'(marker|intorg|intend)'", capitals, text)
+    text = re.sub(
+        r"(?im)^(name|rows|columns|rhs|ranges|bounds|quadobj|qmatrix|qsection|endata)\b|'(marker|intorg|intend)'",
+        capitals,
+        text,
+    )
     text = re.sub(r"(?im)^objsense\s+(max|min)\w*", lambda match: f"OBJSENSE\n    {match[1].upper()}", text)
     if not re.search(r"(?m)^ROWS\b", text):
         raise InputError("it is not an MPS or QPS file: it has no ROWS section")
@@ -60,15 +67,23 @@ def _parsed(text: str) -> Any:
     with tempfile.TemporaryDirectory() as folder:
         source, log = Path(folder, "model.mps"), Path(folder, "log")
         source.write_text(text, "utf-8")
-        options = {"log_to_console": False, "log_file": str(log), "small_matrix_value": 1e-12, "large_matrix_value": np.inf}
+        options = {
+            "log_to_console": False,
+            "log_file": str(log),
+            "small_matrix_value": 1e-12,
+            "large_matrix_value": np.inf,
+        }
         for name, value in options.items():
             highs.setOptionValue(name, value)
         status = highs.readModel(str(source))
         highs.setOptionValue("log_file", "")
         complaints = re.findall(r"(?m)^(?:WARNING|ERROR):\s*(.*)", log.read_text("utf-8", "replace"))
-    faults = [complaint.replace(str(source), "it") for complaint in complaints if not _HARMLESS.search(complaint)]
-    if faults or status == highspy.HighsStatus.kError:
-        cause = faults[0].removesuffix(": ignored") if faults else "HiGHS gives no reason"
+    failed = status == highspy.HighsStatus.kError
+    faults = [complaint for complaint in complaints if failed or not _HARMLESS.search(complaint)]
+    if faults or failed:
+        cause = (
+            faults[0].replace(str(source), "it").removesuffix(": ignored") if faults else "no reason is given"
+        )
         raise InputError(f"it is damaged, or cannot be read exactly: {cause}")
     return highs.getModel()
 
@@ -76,11 +91,19 @@ def _parsed(text: str) -> Any:
 def _program(model: Any) -> QP:
     lp, hessian = model.lp_, model.hessian_
     names = list(lp.col_names_)
-    whole = [name for name, kind in zip(names, lp.integrality_, strict=False) if kind != highspy.HighsVarType.kContinuous]
+    whole = [
+        name
+        for name, kind in zip(names, lp.integrality_, strict=False)
+        if kind != highspy.HighsVarType.kContinuous
+    ]
     if whole:
-        raise InputError(f"it has integer or semi-continuous variables, such as {whole[0]!r}: only continuous ones can be checked")
+        raise InputError(
+            f"it has integer or semi-continuous variables, such as {whole[0]!r}: only continuous ones can be checked"
+        )
     n, sign = lp.num_col_, -1.0 if lp.sense_ == highspy.ObjSense.kMaximize else 1.0
-    rows = sp.csc_array((lp.a_matrix_.value_, lp.a_matrix_.index_, lp.a_matrix_.start_), shape=(lp.num_row_, n))
+    rows = sp.csc_array(
+        (lp.a_matrix_.value_, lp.a_matrix_.index_, lp.a_matrix_.start_), shape=(lp.num_row_, n)
+    )
     P = None
     if hessian.dim_:
         triangle = sp.csc_array((hessian.value_, hessian.index_, hessian.start_), shape=(n, n))
@@ -98,3 +121,14 @@ def _program(model: Any) -> QP:
         names=names,
         row_names=[*lp.row_names_, *(f"bound on {names[j]}" for j in bounded)],
     )
+
+
+def _with_known_columns(problem: QP, text: str) -> QP:
+    """HiGHS takes a misspelt name in BOUNDS for a new variable, and the bound would be lost."""
+    section = re.split(r"(?m)^(?:RHS|RANGES|BOUNDS|ENDATA)\b", text)[0]
+    idle = (problem.q == 0) & (problem.curvatures == 0) & (np.diff(problem.A.indptr) <= 1)
+    declared = set(section.split()) if idle.any() else set()
+    for name in np.array(problem.names)[idle]:
+        if name.split()[0] not in declared:
+            raise InputError(f"it is damaged: the variable {str(name)!r} is not in COLUMNS")
+    return problem

@@ -1,0 +1,153 @@
+"""Verdicts on QPs whose optimum is planted, in any units."""
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from hypothesis import assume, given
+from hypothesis import strategies as st
+from scipy.io import loadmat
+
+import karush as kr
+from karush.comparisons import qp_instances
+
+seeds = st.integers(0, 10**6)
+shapes = st.sampled_from(
+    [{}, {"rank": 2}, {"rank": 0, "active": 0.7}, {"rows": 7, "active": 0.9, "weak": 0.4}]
+)
+
+
+def rescaled(seed, shape):
+    """A problem in wild units, its plain form, and a map from plain answers to its own."""
+    rng = np.random.default_rng(seed)
+    found, x, y = qp_instances.planted(rng, **shape)
+    d, e, k = 10 ** rng.uniform(-6, 6, len(x)), 10 ** rng.uniform(-6, 6, len(y)), 10 ** rng.uniform(-8, 8)
+    problem = kr.QP(**qp_instances.in_units(found, d, e, k), r=1e12 * k)
+    return problem, kr.QP(**found), x, y, lambda x, y: [{"x": x / d}, {"x": x / d, "y": y * k / e}]
+
+
+@given(seeds, shapes, st.sampled_from([0, 1e-10]))
+def test_right_answers_are_certified_with_or_without_multipliers(seed, shape, noise):
+    problem, _, x, y, answers = rescaled(seed, shape)
+    rng = np.random.default_rng(seed)
+    for answer in answers(x + noise * rng.normal(size=len(x)), y + noise * rng.normal(size=len(y))):
+        assert kr.certify(problem, answer).verdict == "certified"
+
+
+@given(seeds, shapes, st.sampled_from([1e-3, 1.0]))
+def test_wrong_answers_are_refuted_with_or_without_multipliers(seed, shape, noise):
+    problem, plain, x, y, answers = rescaled(seed, shape)
+    moved = x + noise * np.random.default_rng(seed).normal(size=len(x))
+    assume(plain.violations(moved).any() or plain.objective({"x": moved}) > plain.objective({"x": x}) + 1e-9)
+    for answer in answers(moved, y):
+        assert kr.certify(problem, answer).verdict == "refuted"
+
+
+@given(seeds)
+def test_negated_multipliers_are_refuted(seed):
+    problem, plain, x, y, answers = rescaled(seed, {})
+    assume(np.any(y @ plain.A))
+    assert kr.certify(problem, answers(x, -y)[1]).verdict == "refuted"
+
+
+@given(seeds, st.sampled_from(["infeasible", "unbounded"]))
+def test_only_the_true_status_is_certified(seed, truth):
+    problem = getattr(qp_instances, truth)(np.random.default_rng(seed), frozenset())
+    assert kr.solve(problem).status == truth
+    for status in ("infeasible", "unbounded", "optimal"):
+        verdict = kr.certify(problem, {"status": status, "x": np.ones(len(problem.q))}).verdict
+        assert verdict == ("certified" if status == truth else "refuted")
+
+
+@pytest.mark.parametrize(
+    ("problem", "right", "wrong"),
+    [
+        # A far-off bound must not become the scale of a flow.
+        (
+            kr.QP(
+                None,
+                [1, 0, 0],
+                [[1, 0, 0], [1, -1, 0], [0, 1, -1], [0, 1, 0], [0, 0, 1]],
+                [1, 0, 0, None, None],
+                [None, 0, 0, 1e9, 1e9],
+            ),
+            [1, 1, 1],
+            [1, 1, 1.01],
+        ),
+        # Nor must a weak curvature, or another variable's size.
+        (kr.QP([[1e-12]], [1], [[1]], [1], None), [1], [0.99]),
+        (kr.QP(None, [1, 1], np.eye(2), [1e12, 1], None), [1e12, 1], [1e12, 0.99]),
+        (kr.QP(None, [1, 0], np.eye(2), [1e12, 1], None), [1e12, 1], [1e12, 0.99]),
+        (kr.QP(None, [1e6, 1e-2], np.eye(2), [1, 1], [2, 2]), [1, 1], [1, 2]),
+        (kr.QP(np.diag([1e8, 1e-8]), [-1e8, -1e-8]), [1, 1], [1, 1.01]),
+        # Terms that vanish at the optimum.
+        (kr.QP(None, [1, 1], np.eye(2), [1, 0], None), [1, -1e-12], [1, 1e-3]),
+        (kr.QP(None, [1], [[1]], [0], [1]), [1e-12], [1e-3]),
+        (
+            kr.QP(None, [1, 1], [[1, 1], [0, 1], [1, 0]], [1, 1e-17, 0], [1, None, None]),
+            [1, -1e-13],
+            [1.01, -0.01],
+        ),
+        # A near-flat direction.
+        (kr.QP([[1, 1], [1, 1 + 2**-36]], [-2, -2 - 2**-36]), [1, 1], [1.01, 0.99]),
+    ],
+)
+def test_scales_come_from_the_right_place(problem, right, wrong):
+    assert kr.certify(problem, right).verdict == "certified"
+    assert kr.certify(problem, wrong).verdict == "refuted"
+
+
+def test_any_of_many_optima_is_right():
+    factor = np.random.default_rng(0).normal(size=(2, 5))
+    problem = kr.QP(factor.T @ factor, -factor.T @ [1.0, 2.0])
+    x = np.linalg.lstsq(factor, [1.0, 2.0])[0]
+    for along in (0, 1, 50):
+        assert kr.certify(problem, x + along * np.linalg.svd(factor)[2][-1]).ok
+
+
+def test_with_no_scale_only_the_exact_answer_is_certified():
+    problem = kr.QP(np.eye(2), [0, 0])
+    assert [kr.certify(problem, [x, 0]).verdict for x in (0, 1e-20)] == ["certified", "inconclusive"]
+
+
+def test_a_problem_infeasible_by_a_hair_has_no_certified_optimum():
+    problem = kr.QP(np.eye(2), [0, 0], [[1, 1], [1, 1]], [1 + 1e-8, None], [None, 1])
+    assert not kr.certify(problem, [0.5, 0.5]).ok
+
+
+@pytest.mark.parametrize("name", ["LISWET1", "YAO"])
+def test_a_violation_counts_for_what_it_is_worth(public_data, name):
+    found = loadmat(public_data / f"maros_meszaros/mat/{name}.mat")
+    problem = kr.QP(found["P"], found["q"], found["A"], found["l"], found["u"], r=found["r"].item())
+    rough, exact = kr.solve(problem, "clarabel", check=False), kr.solve(problem)
+    assert exact.status == "optimal"
+    assert rough.objective < 0.9 * exact.objective
+    assert kr.certify(problem, rough).verdict == "refuted"
+    assert kr.certify(problem, rough["x"]).verdict == "refuted"
+
+
+@pytest.mark.parametrize("convert", [np.array, sp.csc_array])
+@pytest.mark.parametrize("scale", [1e-12, 1, 1e12])
+def test_convexity_is_tested_relative_to_scale(convert, scale):
+    units = np.array([1e-6, 1, 1e6])
+    factor = np.random.default_rng(0).normal(size=(2, 3)) * units
+    assert kr.QP(convert(scale * factor.T @ factor), units).P.shape == (3, 3)
+    with pytest.raises(ValueError, match="not convex"):
+        kr.QP(convert(scale * (factor.T @ factor - 1e-6 * np.diag(units**2))), units)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (([[1, 1], [0, 1]], [0, 0]), "symmetric"),
+        (([[0, 1], [1, 0]], [0, 0]), "not convex"),
+        (([[0, 1e-3], [1e-3, 1]], [0, 0]), "not convex"),
+        ((np.eye(3), [0, 0]), "must be 2 × 2"),
+        ((None, [1], [[1]], [2], [1]), "no number lies between"),
+        ((None, [1], [[1]], [np.nan], [1]), "l has NaN"),
+        ((None, [1], [[1, 2]], [0], [1]), "A has 2 columns"),
+        ((None, [1], None, [0], [1]), "A is missing"),
+    ],
+)
+def test_bad_input_is_named(arguments, message):
+    with pytest.raises(ValueError, match=message):
+        kr.QP(*arguments)
