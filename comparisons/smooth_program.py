@@ -80,7 +80,9 @@ def _centring(rng: np.random.Generator, features: frozenset[str], decades: float
 def _log_sum_exp(rng: np.random.Generator, features: frozenset[str], radius: float = 0.3) -> SmoothProgram:
     A, b = _polytope(rng, n := int(rng.integers(2, 5)))
     centre = rng.normal(size=n)
-    return SmoothProgram(LogSumExp(A, b), [Quadratic(np.eye(n), -centre, (centre @ centre - radius**2) / 2)])
+    return SmoothProgram(
+        LogSumExp(A, b), [Quadratic(np.eye(n), -centre, float(centre @ centre - radius**2) / 2)]
+    )
 
 
 def _geometric(rng: np.random.Generator, features: frozenset[str]) -> SmoothProgram:

@@ -117,7 +117,7 @@ class StandardForm:
 
     @cached_property
     def _fitted_units(self) -> tuple[Array, bool]:
-        blocks = [(self.G, self.h), (self.A, self.b), *(rows for f in self.functions if (rows := f.rows()))]
+        blocks = [(self.G, self.h), (self.A, self.b), *filter(None, (f.rows() for f in self.functions))]
         for f in self.curved.values():
             if model := f.quadratic():
                 roots = np.sqrt(np.abs(model.hessian(model.q).diagonal()))

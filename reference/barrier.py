@@ -81,9 +81,10 @@ def minimise(form: StandardForm, run: Run) -> tuple[Status, Values, str]:
         first_t = boost * _first_t(path, first)
         for t, reached in _centres(path, first, run, first_t, MU, record=run.history and boost == 1):
             step, point = reached.x - point.x, reached._replace(lam=reached.lam[:m])
-            far = form.size(step) > 1e3 * (1 + form.size(first))
-            if far and (ray := receding(form, step, 1e-4)) is not None:
-                return "unbounded", {"x": first, "ray": ray}, ""
+            if form.size(step) > 10 * (1 + form.size(first)):
+                for tol in (1e-2, 1e-5):  # which constraints the step runs beside is only roughly known
+                    if (ray := receding(form, step, tol)) is not None:
+                        return "unbounded", {"x": first, "ray": ray}, ""
             if (t > 1e7 * first_t or not m) and (optimum := corrected(form, *point)):
                 return "optimal", optimum.point._asdict(), ""
             if t > 1e24 * first_t:
@@ -98,7 +99,7 @@ def _first_t(form: StandardForm, x: Array) -> float:
     """The t whose gap m/t is as large as the objective's change over a move of the size of x."""
     reach, objective = form.units * (1 + form.size(x)), form.objective
     change = np.abs(objective.gradient(x)) @ reach + np.median(objective.hessian(x).diagonal() * reach**2)
-    return max(len(form.h), 1) / (change or 1.0)
+    return max(len(form.h), 1) / (float(change) or 1.0)
 
 
 def _centres(

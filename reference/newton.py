@@ -95,7 +95,7 @@ def centre(
     for count, _ in enumerate(run.steps(limit + 1)):
         gradient = barrier.gradient(x, t)
         step = barrier.solve(barrier.hessian(x, t), gradient)
-        decrement = -gradient @ step
+        decrement = float(-gradient @ step)
         if count == limit or not np.isfinite(decrement):
             break
         if decrement <= accuracy or previous <= decrement < 1e-4:  # the second is rounding's floor

@@ -17,7 +17,7 @@ from karush.reference.run import Run
 
 
 class Start(NamedTuple):
-    """ "boundary" is a nearly feasible point, where no strictly feasible one was found."""
+    """The kind "boundary" is a nearly feasible point, where no strictly feasible one was found."""
 
     kind: Literal["interior", "boundary", "infeasible"]
     point: Point  # its lam covers the rows of `form.with_domains`
