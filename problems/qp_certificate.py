@@ -99,7 +99,7 @@ def _multiplier_conditions(problem: QP, x: Array, y: Array, scales: Scales) -> l
     weight = np.minimum(ratio(np.abs(y), scales.y), 1.0)
 
     def side(row: int) -> str:
-        return f"{problem.row_name(row)} has multiplier {y[row]:.6g}, but its {'upper' if y[row] > 0 else 'lower'} bound"
+        return f"{problem.row_name(row)} has y = {y[row]:.6g}, but its {'upper' if y[row] > 0 else 'lower'} bound"
 
     return [
         measure("dual", np.abs(y) * absent, scales.y, lambda i: f"{side(i)} is infinite"),
@@ -160,7 +160,7 @@ def _distances(problem: QP, x: Array, best: Corrected, scales: Scales, is_local:
     curved = problem.curvatures > 0
     weak, curvature = best.weak_error()
     error = x - best.x + weak
-    if not is_local and np.any(abs(problem.P).sum(axis=0) > problem.curvatures):
+    if not is_local and np.any(problem.kkt_magnitudes[: len(x), : len(x)].sum(axis=0) > problem.curvatures):
         error = weak  # the corrected point may be another optimum; stationarity has compared their Px
     return [
         measure(

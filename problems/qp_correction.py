@@ -24,6 +24,9 @@ _REGULARISATIONS = (1e-8, 1e-12, 1e-16)
 class Corrected:
     """`x` and `y` after the correction. `feasible` and `bounding` say which of them can be relied on."""
 
+    x: Array
+    y: Array
+
     def __init__(self, problem: QP, x: Array, y: Array, scales: Scales, rounds: int) -> None:
         self.problem, self.scales = problem, scales
         self._units = np.sqrt(scales.x / scales.gradient), np.sqrt(scales.y / scales.rows)

@@ -67,7 +67,7 @@ def _parsed(text: str) -> Any:
     with tempfile.TemporaryDirectory() as folder:
         source, log = Path(folder, "model.mps"), Path(folder, "log")
         source.write_text(text, "utf-8")
-        options = {
+        options: dict[str, Any] = {
             "log_to_console": False,
             "log_file": str(log),
             "small_matrix_value": 1e-12,
