@@ -68,6 +68,8 @@ class Family:
     fallbacks: tuple[str, ...] = ()
     # load(file, *, option: Annotated[type, "help"] = default) -> problem. The options are the command line's.
     load: Callable[..., Problem] | None = None
+    # output(problem, values) -> the columns that `karush solve --out` writes: predictions, where there are any.
+    output: Callable[[Any, Values], Mapping[str, Any]] | None = None
     suffixes: tuple[str, ...] = ()  # of files that need no family named before them
     # repair(problem, status, values) -> values with the multipliers or ray that an answer left out or got
     # roughly, from an untrusted solve. `certify` calls it when the answer alone is inconclusive.
