@@ -35,10 +35,11 @@ def problems(folder: Path) -> Iterator[tuple[str, kr.QP, float]]:
 
 
 def attains(problem: kr.QP, x: Array, optimum: float) -> bool:
+    """The measure that is usual for this set, whose small optima are published to few correct digits."""
     Ax = problem.A @ x
     violation = np.maximum(problem.l - Ax, Ax - problem.u).max()
     return bool(
-        violation <= TOL and abs(problem.objective({"x": x}) - optimum) <= TOL * (abs(optimum) or 1.0)
+        violation <= TOL and abs(problem.objective({"x": x}) - optimum) <= TOL * max(abs(optimum), 1.0)
     )
 
 

@@ -9,7 +9,7 @@ from karush.problems.qp import QP
 from karush.problems.solution import Solution
 from karush.reference.qp_path import follow_path
 from karush.reference.qp_program import Errors, equilibrate
-from karush.reference.qp_rays import descent_ray, least_violation, may_hide_a_ray
+from karush.reference.qp_rays import descent_ray, least_violation, surely_bounded, surely_feasible
 from karush.reference.run import Run
 
 _ACCEPTED = 1e-8
@@ -26,16 +26,19 @@ def interior_point(problem: QP, run: Run) -> Solution:
     points = []
     for careful in (False, True):
         points.append(follow_path(program, run, careful, record if run.history else None))
-        solved = points[-1].error <= _ACCEPTED
-        if run.stopped_by or (solved and not may_hide_a_ray(program, points[-1])):
+        point, solved = points[-1], points[-1].error <= _ACCEPTED
+        if run.stopped_by:
             break
-        feasible, farkas = least_violation(program, run, careful)
-        if farkas is not None:
-            y = units.y(farkas)
-            return run.finish(problem, {"y": y / np.abs(y).max()}, "infeasible")
-        if feasible is not None and (ray := descent_ray(program, run, careful)) is not None:
-            ray = units.x(ray)
-            return run.finish(problem, {"x": units.x(feasible), "ray": ray / np.abs(ray).max()}, "unbounded")
+        feasible: Array | None = point.x
+        if not surely_feasible(program, point):
+            nearer, farkas = least_violation(program, run, careful)
+            feasible = point.x if nearer is None and solved else nearer
+            if farkas is not None:
+                return run.finish(problem, {"y": _unit(units.y(farkas))}, "infeasible")
+        if feasible is not None and not surely_bounded(program, point):
+            ray = descent_ray(program, run, careful)
+            if ray is not None:
+                return run.finish(problem, {"x": units.x(feasible), "ray": _unit(units.x(ray))}, "unbounded")
         if solved:
             break
     best = min(points, key=lambda point: point.error)
@@ -46,3 +49,7 @@ def interior_point(problem: QP, run: Run) -> Solution:
         f"stalled at a relative error of {best.error:.1e}, and found no ray: the problem is ill-conditioned"
     )
     return run.finish(problem, values, "inaccurate", message)
+
+
+def _unit(ray: Array) -> Array:
+    return ray / np.abs(ray).max()

@@ -16,7 +16,7 @@ from scipy.sparse.linalg import splu
 
 from karush.problems.arrays import Array, Matrix
 from karush.problems.rounding import EPS
-from karush.reference.qp_program import Program
+from karush.reference.qp_program import Program, times
 
 IGNORED = 1e60
 Solve = Callable[[Array], Array]
@@ -91,7 +91,10 @@ class KKT:
         program, dx, dy = self.program, step[: self.n], step[self.n :]
         rho, delta = self._proximal
         return np.concatenate(
-            [program.P @ dx + rho * dx + program.At @ dy, program.A @ dx - (self.theta + delta) * dy]
+            [
+                times(program.P, dx) + rho * dx + times(program.At, dy),
+                times(program.A, dx) - (self.theta + delta) * dy,
+            ]
         )
 
     def _approximate(self, right: Array) -> Array:
@@ -113,28 +116,50 @@ class _Cholesky:
 
     def __init__(self, P: Array, A: Array) -> None:
         self.P, self.A = P, A
+        self.single = P.astype(np.float32), A.astype(np.float32)
 
     def __call__(self, diagonal: Array, theta: Array) -> Solve:
         A, n = self.A, len(diagonal)
+        curvature = (self.P.diagonal() + diagonal).min()
         # Rows far from their bounds add next to nothing, and refinement makes up for them.
-        felt = np.flatnonzero(theta * (self.P.diagonal() + diagonal).min() < 1e6)
-        weighted = A[felt] / np.sqrt(theta[felt])[:, None]
-        matrix = self.P.copy().T
-        if len(felt):
-            matrix = blas.dsyrk(1.0, weighted.T, 1.0, matrix, lower=1, overwrite_c=1)
-        diagonal = diagonal + matrix.diagonal()
-        for boost in (4 * EPS, 1e-13, 1e-10, 1e-7, 1e-4):
-            np.fill_diagonal(matrix, diagonal * (1 + boost))
-            factor, failed = lapack.dpotrf(matrix, lower=1, clean=0)
-            if not failed:
-                break
+        felt = np.flatnonzero(theta * curvature < 1e5)
+        factor = None
+        if theta.min(initial=np.inf) * curvature > 1e-3 and diagonal.max() < 1e30:
+            factor = _cholesky(self.single[0], self.single[1][felt], diagonal, theta[felt], [0.0])
+        if factor is None:
+            factor = _cholesky(self.P, A[felt], diagonal, theta[felt], [4 * EPS, 1e-13, 1e-10, 1e-7, 1e-4])
+        if factor is None:
+            return _failed
+        substitute = blas.get_blas_funcs("trsv", [factor])
 
         def solve(right: Array) -> Array:
-            half = blas.dtrsv(factor, right[:n] + (right[n:] / theta) @ A, lower=1)
-            dx = blas.dtrsv(factor, half, lower=1, trans=1)
-            return np.concatenate([dx, (A @ dx - right[n:]) / theta])
+            reduced = right[:n] + times(A.T, right[n:] / theta)
+            size = np.abs(reduced).max() + 1e-300
+            half = substitute(factor, reduced / size, lower=1)
+            dx = size * substitute(factor, half, lower=1, trans=1).astype(float)
+            return np.concatenate([dx, (times(A, dx) - right[n:]) / theta])
 
         return solve
+
+
+def _cholesky(P: Array, rows: Array, diagonal: Array, theta: Array, boosts: list[float]) -> Array | None:
+    """The factor, in P's precision, at the first boost to the diagonal that gives one. Overwrites `rows`."""
+    update, factorise = blas.get_blas_funcs("syrk", [P]), lapack.get_lapack_funcs("potrf", [P])
+    rows *= (theta**-0.5).astype(P.dtype)[:, None]
+    for boost in boosts:
+        matrix = update(1.0, rows.T, 1.0, P.T, lower=1) if len(rows) else P.copy().T
+        np.fill_diagonal(matrix, (matrix.diagonal() + diagonal) * (1 + boost))
+        factor, failed = factorise(matrix, lower=1, clean=0, overwrite_a=1)
+        if not failed:
+            # A tiny pivot in single precision is mostly rounding.
+            pivots = factor.diagonal() ** 2
+            return factor if P.dtype == float or np.all(pivots > 1e-3 * P.diagonal()) else None
+    return None
+
+
+def _failed(right: Array) -> Array:
+    """The caller stops at a step that is not finite."""
+    return np.full(len(right), np.nan)
 
 
 class _DenseLU:
@@ -171,8 +196,8 @@ class _Sparse:
         self.upper.data[self.upper.indptr[1:] - 1] = entries
         try:
             return self._with_pivots(entries) if self.pivoted else self._in_order()
-        except RuntimeError:  # a zero pivot: the caller sees a step that is not finite
-            return lambda right: np.full(len(right), np.nan)
+        except RuntimeError:  # a zero pivot
+            return _failed
 
     def _in_order(self) -> Solve:
         if self.ldl is None:

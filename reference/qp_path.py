@@ -10,7 +10,7 @@ from karush.problems.arrays import Array
 from karush.problems.rounding import EPS
 from karush.reference.qp_kkt import KKT
 from karush.reference.qp_polish import polish
-from karush.reference.qp_program import Errors, Point, Program
+from karush.reference.qp_program import Errors, Point, Program, times
 from karush.reference.run import Run
 
 Step = tuple[Array, Array, Array, Array]
@@ -33,7 +33,7 @@ class Iterate:
         kkt.factor(np.where(self.equal, 1e-6, 1.0))
         right = np.concatenate([-program.q, np.clip(0.0, l, u)])
         self.x, y = np.split(kkt.solve(right, np.full(len(right), np.inf)), [kkt.n])
-        slack = self.h - self.sign * (program.A @ self.x)[self.row]
+        slack = self.h - self.sign * (times(program.A, self.x))[self.row]
         shift = max(-1.5 * slack.min(initial=0.0), np.abs(self.x).mean(), 1.0)
         self.s = np.maximum(slack, 0.0) + shift
         force = boldness * max(np.abs(y[self.row]).max(initial=0.0), 1.0)
@@ -51,8 +51,8 @@ class Iterate:
 
     def advance(self) -> None:
         program, kkt, row, sign, s, z = self.program, self.kkt, self.row, self.sign, self.s, self.z
-        Ax = program.A @ self.x
-        dual = program.P @ self.x + program.q + program.At @ self.y
+        Ax = times(program.A, self.x)
+        dual = times(program.P, self.x) + program.q + times(program.At, self.y)
         equality = np.where(self.equal, Ax - program.l, 0.0)
         primal = sign * Ax[row] + s - self.h
         theta = np.where(self.equal, 0.0, 1 / self._by_row(z / s))
@@ -117,7 +117,7 @@ def follow_path(
     patience = 40 if careful else 12  # iterations without progress
     best = program.point(np.zeros(kkt.n), np.zeros(len(program.l)))
     side, balance = iterate.side, 1.0
-    records, idle, polish_below = np.full(4, np.inf), 0, 1e-6
+    records, idle, polish_below = np.full(4, np.inf), 0, 1e-4
     for _ in run.steps(300):
         iterate.advance()
         errors = program.errors(iterate.x, iterate.y)
@@ -127,6 +127,10 @@ def follow_path(
             watch(iterate.x, errors)
         if errors.worst < best.error:
             best, side, balance = Point(iterate.x, iterate.y, errors.worst), iterate.side, iterate.balance
+        if not program.q.any():  # a search for any feasible point needs no multipliers
+            best = min(
+                best, program.point(iterate.x, np.zeros(len(iterate.y))), key=lambda point: point.error
+            )
         progress = np.append(iterate.distance, errors.worst)
         improved = progress < 0.9 * records
         records = np.where(improved, progress, records)
@@ -134,8 +138,8 @@ def follow_path(
         if best.error < _CONVERGED or idle > (patience if best.error > 1e-9 else 2):
             break
         if max(errors.residual, errors.gap) < polish_below:
-            polish_below = 1e-4 * max(errors.residual, errors.gap)
-            trial = polish(kkt, Point(iterate.x, iterate.y, errors.worst), iterate.side, iterate.balance, 2)
+            polish_below = 1e-3 * max(errors.residual, errors.gap)
+            trial = polish(kkt, Point(iterate.x, iterate.y, errors.worst), iterate.side, iterate.balance, 3)
             if trial.error < _CONVERGED:
                 return trial
             best = min(best, trial, key=lambda point: point.error)

@@ -8,7 +8,7 @@ import scipy.sparse as sp
 from karush.problems.arrays import Array
 from karush.problems.rounding import EPS, accurate_product
 from karush.reference.qp_kkt import IGNORED, KKT
-from karush.reference.qp_program import Point
+from karush.reference.qp_program import Point, times
 
 EXACT = 1e-13
 
@@ -28,7 +28,10 @@ def polish(kkt: KKT, start: Point, side: Array, balance: float, rounds: int) -> 
         x, y = start.x, start.y * active
         for _ in range(2):
             right = np.concatenate(
-                [-(program.P @ x + program.q + program.At @ y), (target - program.A @ x) * active]
+                [
+                    -(times(program.P, x) + program.q + times(program.At, y)),
+                    (target - times(program.A, x)) * active,
+                ]
             )
             step = kkt.solve(right, 4 * EPS * np.concatenate(program.terms(x, y)))
             x, y = x + step[:n], (y + step[n:]) * active
@@ -43,9 +46,10 @@ def polish(kkt: KKT, start: Point, side: Array, balance: float, rounds: int) -> 
             best = candidate
         if candidate.error < EXACT:
             break
-        Ax, margin = program.A @ x, EXACT * program.terms(x, y)[1]
+        Ax, margin = times(program.A, x), EXACT * program.terms(x, y)[1]
         crossed = ~active * ((Ax > u + margin) * 1.0 - (Ax < l - margin))
-        if not (crossed.any() or pulling.any()):
+        changes = np.count_nonzero(crossed) + np.count_nonzero(pulling)
+        if changes == 0 or changes > 10 + 0.02 * len(l):  # a guess that far out is not worth mending
             break
         side = np.where(pulling, 0.0, side + crossed)
     return best

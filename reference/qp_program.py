@@ -9,13 +9,23 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.linalg import blas
 
 from karush.problems.arrays import Array, Matrix
 from karush.problems.qp import QP
 from karush.problems.scaling import natural_units
 
-_SAMPLED_PER_LINE = 6  # entries of each row and column that suffice to tell its units
+_SAMPLED_PER_LINE = 4  # entries of each row and column that suffice to tell its units
 _ALWAYS_DENSE = 20_000  # entries of P and A together
+
+
+def times(matrix: Matrix, vector: Array) -> Array:
+    """matrix @ vector, in the BLAS that factors too. NumPy has its own, and their threads would fight."""
+    if not isinstance(matrix, np.ndarray) or matrix.size <= _ALWAYS_DENSE:
+        return matrix @ vector
+    if matrix.flags.f_contiguous:
+        return blas.dgemv(1.0, matrix, vector)
+    return blas.dgemv(1.0, matrix.T, vector, trans=1)
 
 
 class Errors(NamedTuple):
@@ -68,7 +78,7 @@ class Program:
     def terms(self, x: Array, y: Array) -> tuple[Array, Array]:
         """The summed magnitudes in each entry of Px + q + Aᵀy, and in each entry of Ax."""
         P, A, At = self.magnitudes
-        columns, rows = P @ np.abs(x) + np.abs(self.q) + At @ np.abs(y), A @ np.abs(x)
+        columns, rows = times(P, np.abs(x)) + np.abs(self.q) + times(At, np.abs(y)), times(A, np.abs(x))
         # Rounding spreads from the large entries to the rest. The cap keeps runaway iterates from hiding in it.
         primal, dual = (
             max(floor, 1e-3 * min(sizes.mean(), 10.0))
@@ -81,16 +91,16 @@ class Program:
         return np.where(y > 0, self.u, np.where(y < 0, self.l, 0.0))
 
     def errors(self, x: Array, y: Array) -> Errors:
-        Ax, Px = self.A @ x, self.P @ x
+        Ax, Px = times(self.A, x), times(self.P, x)
         columns, rows = self.terms(x, y)
-        stationarity = Px + self.q + self.At @ y
+        stationarity = Px + self.q + times(self.At, y)
         violation = np.maximum(np.maximum(self.l - Ax, Ax - self.u), 0.0)
         slack = self.pressed(y) - Ax
         # Signed sums: rounding cancels in them, and iterates that run away along a ray do not.
         gap = abs(y @ slack) + abs(x @ stationarity)
         size = abs(x @ Px) + np.abs(self.q) @ np.abs(x) + self.floors[0] * self.floors[1]
-        size += 1e-4 * np.minimum(np.abs(x), 1e3) @ (self.magnitudes[0] @ np.abs(x))  # xᵀPx may cancel
-        influence = np.abs(y) * (self.magnitudes[1] @ (1 / columns))
+        size += 1e-4 * np.minimum(np.abs(x), 1e3) @ (times(self.magnitudes[0], np.abs(x)))  # xᵀPx may cancel
+        influence = np.abs(y) * (times(self.magnitudes[1], 1 / columns))
         return Errors(
             max(np.max(np.abs(stationarity) / columns), np.max(violation / rows, initial=0.0)),
             gap / size,

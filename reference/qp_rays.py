@@ -8,23 +8,24 @@ import scipy.sparse as sp
 from karush.problems.arrays import Array
 from karush.problems.rounding import EPS
 from karush.reference.qp_path import follow_path
-from karush.reference.qp_program import Point, Program
+from karush.reference.qp_program import Point, Program, times
 from karush.reference.run import Run
 
-_TOL = 1e-9
+_TOL = 1e-12  # any looser, and weak curvature or nearly parallel rows would pass for a ray
 
 
-def may_hide_a_ray(program: Program, point: Point) -> bool:
-    """Whether the residuals are small only beside the point's own size, as they are far along a ray."""
+def surely_feasible(program: Program, point: Point) -> bool:
+    """Whether the violations are small beside the data, and not only beside a point far along a ray."""
+    Ax = times(program.A, point.x)
+    violation = np.maximum(program.l - Ax, Ax - program.u) + EPS * program.terms(point.x, point.y)[1]
+    return bool(np.all(violation <= 1e-9 * (np.abs(Ax) + 1e3 * program.floors[0])))
+
+
+def surely_bounded(program: Program, point: Point) -> bool:
+    """The same for stationarity, which leaves no room for a descent ray."""
     x, y, _ = point
-    columns, rows = program.terms(x, y)
-    Ax = program.A @ x
-    violation = np.maximum(program.l - Ax, Ax - program.u) + EPS * rows
-    imbalance = np.abs(program.P @ x + program.q + program.At @ y) + EPS * columns
-    return bool(
-        np.any(violation > 1e-8 * (np.abs(Ax) + 1e3 * program.floors[0]))
-        or (program.q.any() and imbalance.max() > 1e-8 * np.abs(program.q).max())
-    )
+    imbalance = np.abs(times(program.P, x) + program.q + times(program.At, y)) + EPS * program.terms(x, y)[0]
+    return bool(not program.q.any() or imbalance.max() <= 1e-10 * np.abs(program.q).max())
 
 
 def least_violation(program: Program, run: Run, careful: bool) -> tuple[Array | None, Array | None]:
@@ -47,10 +48,10 @@ def least_violation(program: Program, run: Run, careful: bool) -> tuple[Array | 
     x, y = point.x[:n], point.y[:m]
     for ray in _cleaned(y):
         bounds = program.pressed(ray)
-        balanced = np.abs(program.At @ ray) <= _TOL * (program.magnitudes[2] @ np.abs(ray))
+        balanced = np.abs(times(program.At, ray)) <= _TOL * times(program.magnitudes[2], np.abs(ray))
         if balanced.all() and bounds @ ray < -1e-11 * (np.abs(bounds) + program.floors[0]) @ np.abs(ray):
             return None, ray
-    Ax, margin = program.A @ x, _TOL * program.terms(x, y)[1]
+    Ax, margin = times(program.A, x), 1e-9 * program.terms(x, y)[1]
     return (x if np.all((program.l - margin <= Ax) & (Ax <= program.u + margin)) else None), None
 
 
