@@ -16,7 +16,7 @@ from karush.comparisons.family import Family, Unique, models_in
 from karush.comparisons.files import DataFile, Features, Target, supervised
 from karush.comparisons.sets import SETS, any_set, empty_polyhedron, with_witness
 from karush.problems import arrays
-from karush.problems.cones import MonotoneCone
+from karush.problems.cones import MonotoneCone, SecondOrderCone
 from karush.problems.constrained_least_squares import ConstrainedLeastSquares
 from karush.problems.convex_set import ConvexSet
 from karush.problems.errors import InputError
@@ -72,7 +72,10 @@ def _instance(
     A, b = regression.DATA[data](rng)
     unit = 10.0 ** np.round(np.log10((np.abs(b).max() or 1.0) / (np.abs(A).max() or 1.0)))
     stored: Any = sp.csc_array(A) if regression.uses("sparse", rng, features) else A
-    return ConstrainedLeastSquares(stored, b, within(rng, A.shape[1], unit))
+    region = within(rng, A.shape[1], unit)
+    if isinstance(region, SecondOrderCone) and np.linalg.matrix_rank(A) < A.shape[1]:
+        region = Ball(unit)  # the cone's image need not be closed, and then there is no optimum
+    return ConstrainedLeastSquares(stored, b, region)
 
 
 def _exact_fit(count: int, rng: Random, features: frozenset[str]) -> ConstrainedLeastSquares:

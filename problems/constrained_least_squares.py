@@ -91,8 +91,10 @@ class ConstrainedLeastSquares(OverSet):
         (A, b), lengths = self.reduced, self.lengths
         terms, negligible = norm(lengths * z), NOISE * (norm(b) + norm(lengths * z))
         vanishes = terms <= negligible
-        size = norm(b) / lengths.min() if vanishes else np.abs(z).max()
-        each = self.within.limited(float(size), math.inf, len(z))
+        size = float(np.abs(z).max())
+        if vanishes:
+            size = max(size, min(float(norm(b) / lengths.min()), self.within.landmark))
+        each = self.within.limited(size, math.inf, len(z))
         fit = next((size for size in (norm(A @ z), norm(b)) if size > negligible), norm(lengths * each))
         fit = min(np.clip(norm(b - A @ z), OFFSET_FLOOR * fit, fit), norm(lengths * each))
         return float(fit), np.minimum(each, (max(terms, norm(b)) or fit) / lengths)
@@ -103,6 +105,7 @@ class ConstrainedLeastSquares(OverSet):
         fit, scale = self.scales(z)
         magnitude = float(norm(b) + norm(lengths * z))
         noise = NOISE * np.minimum(magnitude / lengths, np.abs(z).max() + norm(b) / lengths.max() / 64)
+        noise = np.minimum(noise, 1e-2 * tol * scale)  # a far b must not make slack rows look tight
         if not self.within.holds(z, noise):
             return self.without_witness(values, scale, tol)
         residual, moved = b - A @ z, A @ (x - z)
@@ -116,7 +119,7 @@ class ConstrainedLeastSquares(OverSet):
             measure("distance", fit_error, fit, "Ax is not the best fit", rounding=rounding),
             self._error_in_x(x, z, repair.step, fit, float(norm(residual)), magnitude),
             measure("stationarity", np.abs(moved @ A) / lengths, fit, "x is not stationary", rounding=np.inf),
-            duality_gap(gap - NOISE * magnitude * norm(residual), (norm(residual) + fit) * fit),
+            duality_gap(gap - NOISE * norm(lengths * z) * norm(residual), (norm(residual) + fit) * fit),
         ]
         if "witness" not in values and not all(c.value <= 1e-2 * tol for c in conditions):
             return self.without_witness(values, scale, tol)
@@ -141,7 +144,9 @@ class ConstrainedLeastSquares(OverSet):
             rounding = NOISE * math.sqrt(len(z)) * (terms + split.terms)
             if np.all(np.abs(split.leftover) <= rounding):
                 charge = float(np.minimum(np.abs(split.leftover) @ np.abs(z), 0.5 * residual @ residual))
-                return _Repair(step, float(norm(change)), float(0.5 * change @ change) + split.slack + charge)
+                unseen = 0.0 if face.fixed.all() else EPS * norm(residual)  # lost in the residual's rounding
+                gap = float(0.5 * change @ change) + split.slack + charge
+                return _Repair(step, float(norm(change) + unseen), gap)
         # Zero is always a bound, and it is the best one at an exact fit.
         step = newton_step(A, residual, split.face())[0]
         return _Repair(step, float(norm(residual)), float(0.5 * residual @ residual))

@@ -47,6 +47,10 @@ class Split(NamedTuple):
     face: Callable[[], Face]
 
 
+def least_nonzero(values: Any) -> float:
+    return float(np.abs(values).min(initial=math.inf, where=np.not_equal(values, 0)))
+
+
 def interior(pull: Array) -> Split:
     return Split(pull, 0.0, 0.0, lambda: Face(np.zeros(len(pull), bool), np.empty((0, len(pull)))))
 
@@ -74,6 +78,11 @@ class ConvexSet(ABC):
     @property
     def width(self) -> Any:
         """The size of the set, or of each coordinate's range."""
+        return math.inf
+
+    @property
+    def landmark(self) -> float:
+        """The least nonzero bound. It sets the scale at a zero optimum, which a far point would inflate."""
         return math.inf
 
     @abstractmethod

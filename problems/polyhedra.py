@@ -12,7 +12,16 @@ from numpy.linalg import norm
 from karush.problems import arrays
 from karush.problems.arrays import Array, Matrix
 from karush.problems.certificate import Certificate, Condition, measure
-from karush.problems.convex_set import NOISE, OFFSET_FLOOR, ConvexSet, Face, Split, Violation, interior
+from karush.problems.convex_set import (
+    NOISE,
+    OFFSET_FLOOR,
+    ConvexSet,
+    Face,
+    Split,
+    Violation,
+    interior,
+    least_nonzero,
+)
 from karush.problems.errors import InputError
 from karush.problems.rounding import EPS
 
@@ -45,11 +54,14 @@ class LinearRows(ConvexSet):
     def unit_rows(self) -> tuple[Array, Array]:
         return arrays.dense(self.A) / self.row_lengths[:, None], self.b / self.row_lengths
 
+    @property
+    def landmark(self) -> float:
+        return least_nonzero(self.unit_rows[1])
+
     def limited(self, size: float, distance: float, dimension: int) -> Array:
         """These sets have no known width, so the distance moved stands in for one."""
         if not size:
-            size = np.abs(self.unit_rows[1][self.unit_rows[1] != 0]).min(initial=math.inf)
-            return np.full(dimension, size if size < math.inf else 0.0)
+            return np.full(dimension, self.landmark if self.landmark < math.inf else 0.0)
         return np.full(dimension, np.clip(distance, OFFSET_FLOOR * size, size))
 
     def violation(self, x: Array) -> Violation:

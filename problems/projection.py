@@ -42,6 +42,7 @@ class Projection(OverSet):
         negligible = NOISE * np.abs(onto.nearer(point)).max()
         sizes = [np.abs(part).max() for part in (onto.without_offset(z), onto.without_offset(point), point)]
         size = next((size for size in sizes if size > negligible), 0.0)
+        size = max(min(size, onto.landmark), sizes[0])
         return onto.limited(size, float(np.abs(point - z).max()), len(z))
 
     def certify(self, values: Values, tol: float) -> Certificate:
@@ -50,6 +51,7 @@ class Projection(OverSet):
         z, point = values.get("witness", x), onto.nearer(self.point)
         scale, magnitude = self.scale(z), float(max(np.abs(z).max(), np.abs(point).max()))
         noise = np.full(len(z), NOISE * np.abs(z).max() + EPS * magnitude)
+        noise = np.minimum(noise, 1e-2 * tol * scale)  # a far point must not make slack rows look tight
         if not onto.holds(z, noise):
             return self.without_witness(values, scale, tol)
         leftover, terms, slack, _ = onto.split(z, point - z, np.ones(len(z)), noise)

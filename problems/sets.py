@@ -10,7 +10,17 @@ from numpy.linalg import norm
 
 from karush.problems import arrays
 from karush.problems.arrays import Array
-from karush.problems.convex_set import NOISE, ConvexSet, Face, Split, Violation, blocked, interior, multiplier
+from karush.problems.convex_set import (
+    NOISE,
+    ConvexSet,
+    Face,
+    Split,
+    Violation,
+    blocked,
+    interior,
+    least_nonzero,
+    multiplier,
+)
 from karush.problems.errors import InputError
 from karush.problems.rounding import EPS
 
@@ -102,6 +112,10 @@ class Box(ConvexSet):
     @property
     def width(self) -> Any:
         return self.upper - self.lower
+
+    @property
+    def landmark(self) -> float:
+        return least_nonzero(np.append(self.lower, self.upper))
 
     def violation(self, x: Array) -> Violation:
         excess = np.maximum(self.lower - x, x - self.upper)

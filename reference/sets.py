@@ -197,7 +197,10 @@ def _dual_active_set(onto: Polyhedron, point: Array, run: Run) -> Array:
             ray = _dependence(len(rows), entering, active, shares)
             if ray @ limits < -16 * ROUNDING * ray @ np.abs(limits):
                 raise EmptySet(ray / onto.row_lengths)
-            allowance[entering], entering = 2 * max(excess, allowance[entering]), -1  # it was only rounding
+            allowance[entering], entering = (
+                2 * np.maximum(excess, allowance[entering]),
+                -1,
+            )  # it was only rounding
             continue
         x -= step * independent * direction
         weights, weight = np.maximum(weights - step * shares, 0.0), weight + step

@@ -86,6 +86,19 @@ def test_the_default_solver_is_certified_on_hard_matrices(name, kind):
         assert solution.status == "optimal", (seed, solution)
 
 
+@pytest.mark.parametrize("far", [-1e15, -1e7, 1e7, 1e15])
+@pytest.mark.parametrize(
+    "within",
+    [sets.Polyhedron(np.vstack([np.eye(2), -np.eye(2)]), [1, 1, 0, 0]), sets.Box(0, 1), sets.Box(1, None)],
+)
+def test_a_far_point_hides_no_error(within, far):
+    point = [far, -abs(far)]
+    for problem in (kr.Projection(point, within), kr.ConstrainedLeastSquares(np.eye(2), point, within)):
+        x = kr.project(point, within)
+        assert kr.certify(problem, x).verdict != "refuted"
+        assert not kr.certify(problem, x + 1e-3 * np.abs(x).max(initial=1.0)).ok
+
+
 def test_bounded_fits_match_scipy():
     rng = np.random.default_rng(0)
     A, b = rng.normal(size=(80, 50)), rng.normal(size=80)
