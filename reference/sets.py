@@ -188,7 +188,7 @@ def _dual_active_set(onto: Polyhedron, point: Array, run: Run) -> Array:
         direction -= q @ (direction @ q)
         shares = la.solve_triangular(r, parts, check_finite=False) if active else parts
         length, excess = norm(direction), normal @ x - limits[entering]
-        independent = length > negligible_pivot(x.shape) * max(norm(shares), 1.0)
+        independent = length > negligible_pivot(x.shape) * max(float(norm(shares)), 1.0)
         full = excess / length**2 if independent else math.inf
         falling = np.flatnonzero(shares > 4 * ROUNDING * np.abs(shares).max(initial=1.0))
         ratios = weights[falling] / shares[falling]
