@@ -27,11 +27,13 @@ BUILT_IN = (
     "ridge",
     "logistic_lasso",
     "lars_path",
+    "isotonic",
     "projection",
     "constrained_least_squares",
     "qcqp",
     "smooth_program",
     "qp",
+    "svm",
 )
 
 Generator = Callable[[np.random.Generator, frozenset[str]], Any]  # (random numbers, features) -> problem

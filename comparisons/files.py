@@ -27,6 +27,7 @@ class DataFile(Protocol):
     @property
     def path(self) -> Path: ...
     def table(self) -> Table: ...
+    def labelled_rows(self) -> tuple[Any, Array]: ...
     def program(self) -> QP: ...
     def other(self, path: Path) -> DataFile: ...
 
@@ -59,3 +60,13 @@ def supervised(
         "names": names,
     }
     return found if weights is None else found | {"weights": table.numbers([weights])}
+
+
+def predictions(X: Array, names: Sequence[str] | None, y: Array, predicted: Array) -> dict[str, Array]:
+    """Columns to write: the features beside the target and its prediction."""
+    features = X.reshape(len(y), -1).T
+    taken = {"observed", "prediction"}
+    shown = {
+        name + "_" * (name in taken): column for name, column in zip(names or (), features, strict=False)
+    }
+    return shown | {"observed": y, "prediction": predicted}

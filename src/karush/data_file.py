@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from karush.comparisons.files import Table
+from karush.problems.arrays import Array, Matrix
 from karush.problems.qp import QP
 
 
@@ -19,6 +20,11 @@ class DataFile:
         from karush.tables import read_table
 
         return read_table(self.path)
+
+    def labelled_rows(self) -> tuple[Matrix, Array]:
+        from karush.libsvm import read_libsvm
+
+        return read_libsvm(self.path)
 
     def program(self) -> QP:
         from karush.mps import read

@@ -1,0 +1,147 @@
+"""Exact steps over the faces of the SVM dual's box, which finish a solve and correct an answer."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import scipy.linalg as la
+
+from karush.problems.arrays import Array, dense
+from karush.problems.rounding import EPS, ROUNDING
+
+if TYPE_CHECKING:
+    from karush.problems.svm import SVM
+
+LARGEST_FACE = 6000
+
+
+class Face:
+    """A dual-feasible point, as signed = t·alpha, and the rows that are free to move.
+
+    A linear problem's coef is carried beside the multipliers, whose terms may cancel to no digits at all.
+    """
+
+    def __init__(self, problem: SVM, alpha: Array) -> None:
+        self.problem, self.space, signs, upper = problem, problem.space, problem.signs, problem.upper
+        self.low, self.high = np.minimum(signs * upper, 0.0), np.maximum(signs * upper, 0.0)
+        near = 1e-8 * np.minimum(upper, max(alpha.max(), 0.0))
+        self.signed = signs * np.where(alpha <= near, 0.0, np.where(alpha >= upper - near, upper, alpha))
+        self._balance()
+        self.free = np.flatnonzero(self._inside())
+        if not len(self.free):
+            self.free = problem.counted[:1]
+        self.coef = self.space.coef(self.signed) if problem.is_linear else None
+        self.scores = problem.scores(self.values())
+        self.ray: Array | None = None
+
+    def values(self) -> dict[str, Any]:
+        return {"alpha": np.abs(self.signed)} | ({} if self.coef is None else {"coef": self.coef})
+
+    def _inside(self) -> Array:
+        return (self.low < self.signed) & (self.signed < self.high)
+
+    def _balance(self) -> None:
+        excess = self.signed.sum()
+        if abs(excess) > 1e-13 * np.abs(self.signed).sum():
+            order = np.argsort(~self._inside(), kind="stable")
+            room = np.maximum(np.sign(excess) * self.signed[order], 0.0)
+            self.signed[order] -= np.sign(excess) * np.clip(abs(excess) - (np.cumsum(room) - room), 0.0, room)
+
+    def pulls(self) -> Array:
+        """The dual's slope as each row rises and the first free row falls. Tiny scores keep their digits."""
+        signs, first = self.problem.signs, self.free[0]
+        return (signs - signs[first]) - (self.scores - self.scores[first])
+
+    def noise(self) -> Array:
+        rounding = self.problem.score_rounding(self.values())
+        reach = min(1.0, self.space.terms(self.signed).max())
+        return rounding + rounding[self.free].max() + 4 * ROUNDING * reach
+
+    def violations(self) -> Array:
+        """How far each row's margin is from what its multiplier demands."""
+        pulls = self.pulls()
+        return np.maximum(pulls * (self.signed < self.high), -pulls * (self.signed > self.low))
+
+    def descend(self, steps: Iterable[Any]) -> bool:
+        """The active-set method (Scheinberg, 2006). True if it ends at the optimum or finds a ray."""
+        for _ in steps:
+            if len(self.free) > LARGEST_FACE:
+                break
+            if self._step():
+                return True
+        return False
+
+    def _step(self) -> bool:
+        """Go to the optimum of the face, or to the first bound on the way. There, free the worst row."""
+        order, R, Q = self._factor()
+        rank, rest = len(R), self.free[1:][order]
+        basis, triangle = rest[:rank], R[:, :rank]
+        half = la.solve_triangular(triangle, self.pulls()[basis], trans="T", check_finite=False)
+        change = la.solve_triangular(triangle, half, check_finite=False)
+        if self._move(basis, change, 1.0, None if Q is None else Q @ half):
+            return False
+        pulls, noise = self.pulls(), self.noise()
+        if np.any(np.abs(pulls[basis]) > noise[basis]):
+            return False  # refine
+        if np.any(unmet := np.abs(pulls[rest[rank:]]) > 4 * noise[rest[rank:]]):
+            # This row depends on the basis, so the dual is linear along their combination.
+            k = rank + int(np.argmax(np.abs(pulls[rest[rank:]]) * unmet))
+            change = np.append(-la.solve_triangular(triangle, R[:, k], check_finite=False), 1.0)
+            self._move(np.append(basis, rest[k]), np.sign(pulls[rest[k]]) * change, np.inf, None)
+            return self.ray is not None
+        excess = self.violations() - 4 * noise
+        if excess.max() <= 0:
+            return True
+        self.free = np.append(self.free, excess.argmax())
+        return False
+
+    def _factor(self) -> tuple[Array, Array, Array | None]:
+        """RᵀR is the Gram matrix of φ(row) − φ(first free row), pivoted and cut at its rank."""
+        if len(self.free) == 1:
+            return np.empty(0, int), np.empty((0, 0)), None
+        if self.coef is not None and len(self.free) * len(self.coef) <= 1e7:
+            rows = dense(self.space.rows[self.free])
+            differences = (rows[1:] - rows[0]).T
+            sizes = np.abs(differences).max(axis=1)
+            by_size = np.argsort(-sizes)  # so that small features keep their digits
+            Q, R, order = la.qr(differences[by_size], mode="economic", pivoting=True, check_finite=False)
+            Q = Q[np.argsort(by_size)]
+            rank = int(np.cumprod(np.abs(R.diagonal()) > 1e-13 * (sizes @ np.abs(Q))).sum())
+            return order, R[:rank], Q[:, :rank]
+        gram = self.space.gram(self.free[1:])
+        edge = self.space.against(self.free)(self.space.rows[self.free[:1]])[0]
+        gram -= edge[1:]
+        gram -= edge[1:, None] - edge[0]
+        floor = 8 * EPS * self.space.diagonal[self.free].max()
+        is_null = gram.diagonal().max() <= floor
+        R, order, rank, _ = la.lapack.dpstrf(gram.T, tol=floor, overwrite_a=True)
+        return order - 1, R[: 0 if is_null else rank], None
+
+    def _move(self, rows: Array, change: Array, length: float, coef_change: Array | None) -> bool:
+        """Move these rows against the first free one. True if a bound cut the move short."""
+        rows, change = np.append(rows, self.free[0]), np.append(change, -change.sum())
+        if is_flat := length == np.inf:
+            change[np.abs(change) < 1e-13 * np.abs(change).max()] = 0.0
+        bounds = np.where(change > 0, self.high[rows], self.low[rows])
+        room = np.divide(
+            bounds - self.signed[rows], change, out=np.full(len(rows), np.inf), where=change != 0
+        )
+        first, move = int(room.argmin()), np.zeros(len(self.signed))
+        if is_flat and room[first] == np.inf:
+            move[rows] = np.abs(change)
+            self.ray = move
+            return True
+        is_blocked, length = bool(room[first] < length), min(length, room[first])
+        move[rows] = length * change
+        self.signed = np.clip(self.signed + move, self.low, self.high)
+        if is_blocked:
+            self.signed[rows[first]] = bounds[first]
+            self.free = self.free[self.free != rows[first]]
+        if self.coef is None:
+            self.scores = self.scores + self.space.times(move, self.space.rows)
+        elif not is_flat:
+            self.coef = self.coef + (self.space.coef(move) if coef_change is None else length * coef_change)
+            self.scores = self.space.rows @ self.coef
+        return is_blocked

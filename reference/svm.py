@@ -1,0 +1,127 @@
+"""Sequential minimal optimisation with shrinking, finished exactly on the free rows."""
+
+from __future__ import annotations
+
+import numpy as np
+import scipy.sparse as sp
+
+from karush.problems.arrays import Array, dense
+from karush.problems.qp import QP
+from karush.problems.solution import Solution
+from karush.problems.svm import SVM
+from karush.problems.svm_faces import Face
+from karush.reference.run import Run
+from karush.reference.svm_pairs import Pairs
+
+_FINAL = 1e-11  # a violation of the margins that needs no exact finish
+_CHEAP_FACE = 150  # up to this many free rows, exact steps are faster than SMO's last digits
+_PAIRS = 500  # in one iteration of the run
+
+
+def smo(problem: SVM, run: Run) -> Solution:
+    """Each round shrinks the problem to the rows that may still move, and tightens the tolerance."""
+    if (ray := _contradiction(problem)) is not None:
+        return run.finish(problem, {"alpha": ray}, "infeasible")
+    signs, space = problem.signs, problem.space
+    start = Face(problem, (run.start or {}).get("alpha", np.zeros(len(signs))))
+    signed, scores, low, high = start.signed, start.scores, start.low, start.high
+    budget = max(4, (20 if problem.is_linear else 200) * len(signs) // _PAIRS)
+    while not run.stopped_by:
+        pulls, rises, falls = signs - scores, signed < high, signed > low
+        top, bottom = pulls[rises].max(), pulls[falls].min()
+        violation, free = top - bottom, np.count_nonzero(rises & falls)
+        if violation <= _FINAL or budget <= 0 or (violation <= 1e-3 and free <= _CHEAP_FACE):
+            break
+        reserve = violation / 4
+        active = np.flatnonzero((rises & (pulls > bottom - reserve)) | (falls & (pulls < top + reserve)))
+        target = 0.2 if violation > 0.5 else 5e-4 if violation > 1e-2 or free <= _CHEAP_FACE else _FINAL / 2
+        pairs = Pairs(space, active, signed, pulls, low, high)
+        for _ in run.steps(10**9):
+            pairs.advance(_PAIRS, target)
+            budget -= 1
+            if run.history:
+                _record(problem, run, _merged(signed, pairs), pairs.violation)
+            if pairs.violation <= target or budget <= 0:
+                break
+        before, signed = signed, _merged(signed, pairs)
+        if len(active) == len(signs) and not problem.is_linear:
+            scores = signs - pairs.pulls
+        else:
+            scores = scores + space.times(signed - before, space.rows)
+        del pairs  # its cache must go before the next one is made
+    alpha = np.abs(signed)
+    if run.stopped_by or (violation <= _FINAL and free > _CHEAP_FACE and np.ptp(scores) > 0.1):
+        return run.finish(problem, problem.complete({"alpha": alpha}, scores))
+    if budget <= 0 and violation > 1e-3 and problem.is_linear and len(signs) > 100:
+        alpha = _interior_start(problem, run, alpha)
+    return _finish(problem, run, alpha)
+
+
+def active_set(problem: SVM, run: Run) -> Solution:
+    """Exact steps alone, which free or bind one row at a time."""
+    return _finish(problem, run, (run.start or {}).get("alpha", np.zeros(len(problem.y))))
+
+
+def _finish(problem: SVM, run: Run, alpha: Array) -> Solution:
+    steps = run.steps(1000 + 30 * len(alpha))
+    for _ in range(2):  # the second pass sheds the rounding that a long way has gathered
+        face, began = Face(problem, alpha), run.iterations
+        ended = face.descend(steps)
+        if face.ray is not None:
+            return run.finish(problem, {"alpha": face.ray / face.ray.sum()}, "infeasible")
+        alpha = np.abs(face.signed)
+        if not ended or run.iterations - began < 5:
+            break
+    if run.history:
+        _record(problem, run, face.signed, face.violations().max())
+    values = problem.complete(face.values(), face.scores)
+    if ended:
+        return run.finish(problem, values)
+    return run.finish(problem, values, "inaccurate", "too many rows are free for an exact finish")
+
+
+def _interior_start(problem: SVM, run: Run, fallback: Array) -> Array:
+    """Multipliers from the primal QP in (coef, level, slack), on which bad scaling does not slow progress."""
+    from karush.reference.qp import interior_point
+
+    counted = problem.counted
+    n, p, signs = len(counted), problem.X.shape[1], problem.signs[counted, None]
+    A = sp.hstack([sp.csc_array(problem.space.rows[counted] * signs), sp.csc_array(signs)])
+    costs, floors = np.zeros(p + 1), np.ones(n)
+    if not problem.is_hard:
+        A = sp.block_array([[A, sp.eye_array(n)], [None, sp.eye_array(n)]])
+        costs, floors = np.append(costs, problem.upper[counted]), np.append(floors, np.zeros(n))
+    curvature = sp.diags_array(1.0 * (np.arange(len(costs)) < p))
+    found = interior_point(QP(curvature, costs, A, floors), Run(100, run.seconds_left))
+    if "y" not in found.values or not np.isfinite(found["y"]).all():
+        return fallback
+    alpha = np.zeros(len(problem.y))
+    alpha[counted] = -found["y"][:n]
+    return alpha
+
+
+def _contradiction(problem: SVM) -> Array | None:
+    """One point with both labels: the only way for an RBF kernel to fail to separate."""
+    if not problem.is_hard or problem.kernel != "rbf" or problem.space.is_sparse:
+        return None
+    counted = problem.counted
+    _, first, groups = np.unique(dense(problem.X[counted]), axis=0, return_index=True, return_inverse=True)
+    twins = counted[first[groups]]
+    clashes = np.flatnonzero(problem.signs[counted] != problem.signs[twins])
+    if not len(clashes):
+        return None
+    ray = np.zeros(len(problem.y))
+    ray[[counted[clashes[0]], twins[clashes[0]]]] = 0.5
+    return ray
+
+
+def _merged(signed: Array, pairs: Pairs) -> Array:
+    merged = signed.copy()
+    merged[pairs.active] = pairs.signed
+    return merged
+
+
+def _record(problem: SVM, run: Run, signed: Array, violation: float) -> None:
+    objective = problem.objective({"alpha": np.abs(signed)})
+    bound = np.abs(signed).sum() - signed @ problem.space.times(signed) / 2
+    run.record(objective=objective, residual=violation, gap=objective - bound)

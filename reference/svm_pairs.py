@@ -1,0 +1,131 @@
+"""SMO's inner loop: second-order pair selection (Fan, Chen and Lin, 2005) over a bounded cache of rows."""
+
+from __future__ import annotations
+
+import numpy as np
+from numba import njit
+
+from karush.problems.arrays import Array
+from karush.problems.kernels import Kernel
+
+_CACHE_BYTES = 300e6
+_BATCH = 32
+
+
+class Pairs:
+    """The dual over the `active` rows alone, in signed = t·alpha. `pulls` is its gradient, t − scores."""
+
+    def __init__(self, space: Kernel, active: Array, signed: Array, pulls: Array, low: Array, high: Array):
+        self.rows, self.active, self.block = space.rows, active, space.against(active)
+        self.signed, self.pulls, self.low, self.high = (
+            signed[active],
+            pulls[active],
+            low[active],
+            high[active],
+        )
+        self.diagonal = space.diagonal[active]
+        size = len(active)
+        slots = min(size, max(4 * _BATCH, int(_CACHE_BYTES / 8 / size)))
+        self.cache = np.empty((slots, size))
+        self.slot_of, self.row_in = np.full(size, -1), np.full(slots, -1)
+        self.last_used, self.clock, self.filled = np.zeros(slots, np.int64), 0, 0
+        self.violation = np.inf
+
+    def advance(self, count: int, target: float) -> None:
+        """Update `count` pairs, or fewer if the violation falls to `target`."""
+        end, missing = self.clock + count, 0
+        while missing >= 0:
+            self.clock, missing, self.violation = _update_pairs(
+                *(self.signed, self.pulls, self.low, self.high, self.diagonal),
+                *(self.cache, self.slot_of, self.last_used, self.clock, end, target),
+            )
+            if missing >= 0:
+                self._fetch(missing)
+
+    def _fetch(self, missing: int) -> None:
+        """Compute the missing row, and with it the worst violators: they are likely to be asked for next."""
+        wanted, absent = np.array([missing]), np.flatnonzero(self.slot_of < 0)
+        for urgency in (
+            np.where(self.signed < self.high, -self.pulls, np.inf),
+            np.where(self.signed > self.low, self.pulls, np.inf),
+        ):
+            if len(absent) <= _BATCH:
+                wanted = absent
+                break
+            wanted = np.union1d(wanted, absent[np.argpartition(urgency[absent], _BATCH // 2)[: _BATCH // 2]])
+        if self.filled + len(wanted) <= len(self.cache):
+            slots = np.arange(self.filled, self.filled + len(wanted))
+        else:
+            slots = np.argpartition(self.last_used, len(wanted))[: len(wanted)]
+            evicted = self.row_in[slots]
+            self.slot_of[evicted[evicted >= 0]] = -1
+        self.filled += len(wanted)
+        self.cache[slots] = self.block(self.rows[self.active[wanted]])
+        self.row_in[slots], self.slot_of[wanted], self.last_used[slots] = wanted, slots, self.clock
+
+
+@njit(cache=True, error_model="numpy")
+def _update_pairs(
+    signed: Array,
+    pulls: Array,
+    low: Array,
+    high: Array,
+    diagonal: Array,
+    cache: Array,
+    slot_of: Array,
+    last_used: Array,
+    clock: int,
+    end: int,
+    target: float,
+) -> tuple[int, int, float]:
+    """The clock, the row that the cache lacks (or −1), and the largest violation."""
+    size = len(signed)
+    merits = np.empty(size)
+    flat = 1e-14 * diagonal.max() + 1e-150
+    while True:
+        # Filling an array and then searching it lets the arithmetic vectorise.
+        for k in range(size):
+            merits[k] = pulls[k] if signed[k] < high[k] else -np.inf
+        i = _largest(merits)
+        top = merits[i]
+        if slot_of[i] < 0:
+            return clock, i, np.inf
+        row_i, own = cache[slot_of[i]], diagonal[i]
+        last_used[slot_of[i]] = clock + 1
+        violators = 0
+        for k in range(size):
+            slope = top - pulls[k] if signed[k] > low[k] else 0.0
+            violators += slope > target
+            merits[k] = slope * abs(slope) / max(own + diagonal[k] - 2 * row_i[k], flat)
+        if violators == 0 or clock >= end:
+            violation = 0.0
+            for k in range(size):
+                violation = max(violation, top - pulls[k] if signed[k] > low[k] else 0.0)
+            return clock, -1, violation
+        j = _largest(merits)
+        if slot_of[j] < 0:
+            return clock, j, np.inf
+        row_j = cache[slot_of[j]]
+        clock += 1
+        last_used[slot_of[j]] = clock
+        rise, fall = high[i] - signed[i], signed[j] - low[j]
+        step = min((top - pulls[j]) / max(own + diagonal[j] - 2 * row_i[j], flat), rise, fall)
+        signed[i] = high[i] if step == rise else signed[i] + step
+        signed[j] = low[j] if step == fall else signed[j] - step
+        for k in range(size):
+            pulls[k] -= step * (row_i[k] - row_j[k])
+
+
+@njit(cache=True)
+def _largest(values: Array) -> int:
+    """argmax, which skips each stretch that holds nothing larger by a test that vectorises."""
+    best, top = 0, values[0]
+    for first in range(0, len(values), 128):
+        stretch, larger = values[first : first + 128], 0
+        for k in range(len(stretch)):
+            larger += stretch[k] > top
+        if larger:
+            for k in range(len(stretch)):
+                if stretch[k] > top:
+                    best, top = first + k, stretch[k]
+    return best
