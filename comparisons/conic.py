@@ -120,6 +120,8 @@ def _clarabel(program: ConicProgram, run: Run, tol: float) -> ConicPoint:
         tol / 100
     )
     settings.tol_feas = max(tol, 1e-12)
+    # Shorter steps keep to the central path, off which x on a curved cone is only as good as √gap.
+    settings.max_step_fraction = 0.99 if tol > 1e-12 else 0.7
     settings.time_limit = max(run.seconds_left, 1e-9)
     settings.max_iter = 200 if run.max_iter is None else run.max_iter
     cones = dims_to_solver_cones(program.dims)

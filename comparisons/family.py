@@ -33,6 +33,7 @@ BUILT_IN = (
     "qcqp",
     "smooth_program",
     "qp",
+    "kriging",
     "svm",
 )
 

@@ -11,6 +11,7 @@ from karush.comparisons import regression
 from karush.comparisons.datasets import dataset
 from karush.comparisons.family import Family, Probe, Unique, uses
 from karush.comparisons.files import DataFile, Features, Target, supervised
+from karush.problems.arrays import Array
 from karush.problems.lars_path import LarsPath, along
 from karush.problems.problem import Values
 from karush.reference.lars_path import lars
@@ -38,6 +39,13 @@ def examples() -> dict[str, LarsPath]:
 
 def unique(problem: LarsPath, values: Values) -> dict[str, Unique]:
     return regression.fitted(problem, {"coef": values["coefs"][-1]})
+
+
+def output(problem: LarsPath, values: Values) -> dict[str, Array]:
+    coefs = {
+        f"coef[{name}]": column for name, column in zip(problem.names or (), values["coefs"].T, strict=True)
+    }
+    return {"lam": values["lams"], "intercept": values["intercepts"], **coefs}
 
 
 def probes(problem: LarsPath, values: Values) -> tuple[list[Probe], str]:
@@ -76,4 +84,5 @@ FAMILY = Family(
     features=("intercept", "sparse", "positive", "lar"),
     examples=examples,
     load=load,
+    output=output,
 )

@@ -83,4 +83,5 @@ FAMILY = Family(
     features=("intercept", "weights", "sparse", "positive", "l2"),
     examples=examples,
     load=load,
+    output=regression.output,
 )

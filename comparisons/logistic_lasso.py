@@ -66,4 +66,5 @@ FAMILY = Family(
     features=("intercept", "weights", "sparse"),
     examples=examples,
     load=load,
+    output=regression.output,
 )

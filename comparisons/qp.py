@@ -66,5 +66,6 @@ FAMILY = Family(
     features=("sparse",),
     examples=examples,
     load=load,
+    output=lambda problem, values: {"variable": problem.names, "x": values["x"]},
     suffixes=(".mps", ".qps"),
 )

@@ -12,8 +12,10 @@ from numpy.linalg import norm
 from numpy.random import Generator as Random
 
 from karush.comparisons.family import Generator, Unique, uses
+from karush.comparisons.files import predictions
 from karush.problems.arrays import Array
 from karush.problems.problem import Values
+from karush.problems.regression import Regression
 from karush.problems.squares import SquaredLoss
 
 Data = tuple[Array, Array]
@@ -27,6 +29,10 @@ def fitted(problem: SquaredLoss, values: Values) -> dict[str, Unique]:
             max(problem.spread, float(np.linalg.norm(problem.target))) or np.inf,
         )
     }
+
+
+def output(problem: Regression, values: Values) -> dict[str, Array]:
+    return predictions(problem.X, problem.names, problem.arguments()["y"], problem.predict(values, problem.X))
 
 
 def _gaussian(rng: Random, rows: int | None = None, columns: int | None = None) -> Data:

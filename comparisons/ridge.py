@@ -63,4 +63,5 @@ FAMILY = Family(
     features=("intercept", "weights", "sparse"),
     examples=examples,
     load=load,
+    output=regression.output,
 )

@@ -152,6 +152,19 @@ def column_names(value: Any) -> tuple[str, ...] | None:
     return tuple(map(str, value.columns)) if hasattr(value, "columns") else None
 
 
+def new_rows(X: Any, width: int, names: tuple[str, ...] | None) -> Matrix:
+    """Rows to predict for. A data frame's columns are matched by name."""
+    given = column_names(X)
+    if given and names and given != names:
+        if missing := [name for name in names if name not in given]:
+            raise InputError(f"X has no column {missing[0]!r}, which the problem was fitted with")
+        X = X[[X.columns[given.index(name)] for name in names]]
+    rows = matrix("X", X)
+    if rows.shape[1] != width:
+        raise InputError(f"X has {rows.shape[1]} columns, but the problem has {width}")
+    return rows
+
+
 def names(name: str, value: Any, length: int) -> tuple[str, ...] | None:
     if value is not None and len(value) != length:
         raise InputError(f"{name} has {len(value)} entries, but needs {length}")

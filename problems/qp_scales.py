@@ -99,9 +99,10 @@ def _objective_size(problem: QP, x: Array, sizes: Array) -> float:
     vanishes, it is the largest term at x's sizes."""
     x = x * ((sizes > 0) & (np.abs(x) > 1e-5 * sizes))
     curved = problem.curved(x)
-    size = np.abs(x) @ np.abs(curved + problem.q) + 1e-2 * abs(x @ curved)
+    linear = np.abs(x) @ np.abs(problem.q)
+    size = max(np.abs(x) @ np.abs(curved + problem.q) + 1e-2 * abs(x @ curved), 1e-3 * linear)
     floor = np.max(sizes * (np.abs(problem.q) + problem.curvatures * sizes))
-    return float(size if size > 1e-12 * floor else floor)
+    return float(size if linear or size > 1e-12 * floor else floor)
 
 
 def kkt_magnitudes(problem: QP) -> Array:

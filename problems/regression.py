@@ -11,7 +11,6 @@ import numpy as np
 from karush.problems import arrays
 from karush.problems.arrays import Array, Matrix
 from karush.problems.design import Design
-from karush.problems.errors import InputError
 from karush.problems.problem import Problem, Shape, Values
 from karush.problems.rounding import EPS
 
@@ -35,16 +34,7 @@ class Tabular(Problem):
         return f"coef[{column}]" + (f" ({self.names[column]})" if self.names else "")
 
     def new_rows(self, X: Any) -> Matrix:
-        """Rows to predict for. A data frame's columns are matched by name."""
-        given = arrays.column_names(X)
-        if given and self.names and given != self.names:
-            if missing := [name for name in self.names if name not in given]:
-                raise InputError(f"X has no column {missing[0]!r}, which the problem was fitted with")
-            X = X[[X.columns[given.index(name)] for name in self.names]]
-        rows = arrays.matrix("X", X)
-        if rows.shape[1] != self.X.shape[1]:
-            raise InputError(f"X has {rows.shape[1]} columns, but the problem has {self.X.shape[1]}")
-        return rows
+        return arrays.new_rows(X, self.X.shape[1], self.names)
 
 
 class Regression(Tabular):

@@ -5,6 +5,7 @@ import sys
 import pytest
 
 import karush as kr
+from karush.comparisons.storage import replacing
 
 TABLE = "a,b,note,y\n1,0,x,1\n0,2,x,2\n1,1,x,4\n3,-1,x,-1\n"
 
@@ -95,3 +96,27 @@ def test_starting_up_loads_nothing_heavy(words):
     loaded = {line.split("|")[-1].strip() for line in run.stderr.splitlines()}
     assert "karush" in loaded
     assert not loaded & {"cvxpy", "numba"}
+
+
+def test_predictions_are_written_and_names_stay_text(karush, tmp_path):
+    (tmp_path / "in.csv").write_text("=1+1,y\n1,2\n2,4\n")
+    words = ["solve", "ridge", tmp_path / "in.csv", "--target", "y", "--lam", 0, "--no-intercept", "--out"]
+    assert karush(*words, tmp_path / "out.csv")[0] == 0
+    header, *rows = (tmp_path / "out.csv").read_text().splitlines()
+    assert header == "'=1+1,observed,prediction"
+    assert [float(row.split(",")[2]) for row in rows] == pytest.approx([2, 4])
+    for bad, message in [("in.csv", "input files"), ("no/out.csv", "cannot be written"), ("out.xls", ".csv")]:
+        status, _, err = karush(*words, tmp_path / bad)
+        assert (status, message in err) == (2, True)
+    assert (tmp_path / "in.csv").read_text().startswith("=1+1")
+
+
+def test_a_failed_write_leaves_the_old_file_whole(table):
+    def write_half():
+        with replacing(table) as file:
+            file.write(b"half")
+            raise OSError(28, "No space left on device")
+
+    with pytest.raises(ValueError, match="No space left"):
+        write_half()
+    assert [path.read_text() for path in table.parent.iterdir()] == [TABLE]

@@ -104,6 +104,13 @@ def test_any_of_many_optima_is_right():
         assert kr.certify(problem, x + along * np.linalg.svd(factor)[2][-1]).ok
 
 
+@pytest.mark.parametrize("far", [1e4, 1e8, 1e13, 1e19, 1e30])
+def test_no_point_on_an_unbounded_ray_is_certified(far):
+    problem = kr.QP([[1, -1], [-1, 1]], [-1, 0], [[1, -1]], [0], [1])
+    for answer in ([far, far], {"x": [far, far], "y": [0.5]}):
+        assert not kr.certify(problem, answer).ok
+
+
 def test_with_no_scale_only_the_exact_answer_is_certified():
     problem = kr.QP(np.eye(2), [0, 0])
     assert [kr.certify(problem, [x, 0]).verdict for x in (0, 1e-20)] == ["certified", "inconclusive"]

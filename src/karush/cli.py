@@ -21,6 +21,7 @@ app = typer.Typer(
 )
 # These commands leave what they do not know, and --help, for the family's own options.
 _OPEN = {"allow_extra_args": True, "ignore_unknown_options": True, "help_option_names": []}
+_WRITTEN = {"out"}
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Tol = Annotated[float, typer.Option(help="The relative tolerance of the certificates.")]
@@ -43,10 +44,24 @@ def solve(
     tol: Tol = 1e-6,
     time_limit: TimeLimit = None,
     max_iter: Annotated[int | None, typer.Option(help="The solver's iteration limit.")] = None,
+    out: Annotated[Path | None, typer.Option(help="Write the predictions to this CSV or TSV file.")] = None,
 ) -> None:
+    from karush.comparisons.family import family_of
     from karush.comparisons.solve import solve
+    from karush.writing import require_table_path, write_table
 
-    _finish(solve(problem, method, tol=tol, time_limit=time_limit, max_iter=max_iter), json)
+    output = family_of(problem).output
+    if out is not None:
+        require_table_path(out)
+        if output is None:
+            raise InputError("this family has no table for --out: use --json")
+    solution = solve(problem, method, tol=tol, time_limit=time_limit, max_iter=max_iter)
+    if out is not None and output is not None:
+        if solution.status == "optimal":
+            write_table(out, output(problem, solution.values))
+        else:
+            print(f"{out} was not written: the solution is {solution.status}", file=sys.stderr)
+    _finish(solution, json)
 
 
 def check_examples(family: Any, *, json: Json = False, tol: Tol = 1e-6, time_limit: TimeLimit = None) -> None:
@@ -112,6 +127,10 @@ def _dispatch(
     def run(file: Path, **given: Any) -> None:
         from karush.data_file import DataFile
 
+        inputs = [path for path in (file, *(given[option.name] for option in own)) if isinstance(path, Path)]
+        for target in (given[option.name] for option in _options(on_problem) if option.name in _WRITTEN):
+            if target and target.exists() and any(path.exists() and target.samefile(path) for path in inputs):
+                raise InputError(f"{target} is one of the input files: write to another")
         on_problem(load(DataFile(file), **{option.name: given.pop(option.name) for option in own}), **given)
 
     file = inspect.Parameter(
