@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Self, TypeAlias
 
 from karush.problems.arrays import Array
@@ -75,6 +75,10 @@ class Problem(ABC):
     def certify_claim(self, status: str, values: Values, tol: float) -> Certificate:
         """Judge the claim "infeasible" or "unbounded", whose ray is among the values."""
         return Certificate("refuted", f"called {status}, which a {type(self).__name__} problem never is", tol)
+
+    def on_request(self) -> Mapping[str, Callable[[], Any]]:
+        """Parts of the solution that are too large to keep, by name: `solution[name]` computes them."""
+        return {}
 
     def predict(self, values: Values, X: Any) -> Array:
         raise InputError(f"a {type(self).__name__} problem makes no predictions")

@@ -47,6 +47,8 @@ class Solution(Result):
 
     def __getitem__(self, name: str) -> Any:
         if name not in self.values:
+            if self.values and (compute := self.problem.on_request().get(name)):
+                return compute()
             raise KeyError(
                 f"this {self.status} solution has no {name!r}: it has {', '.join(self) or 'no values'}"
             )

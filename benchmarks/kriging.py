@@ -1,0 +1,67 @@
+"""Kriging with variances beside PyKrige and GSTools, and the memory that a million targets need."""
+
+from __future__ import annotations
+
+import resource
+import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from typing import Any
+
+import numpy as np
+
+import karush as kr
+from benchmarks.race import RNG, Race, run
+
+COVARIANCE = kr.Covariance("exponential", sill=1.0, range=20.0, nugget=0.05)
+
+
+def field(samples: int, targets: int) -> tuple[Any, Any, Any]:
+    points = RNG.uniform(0, 100, (samples, 2))
+    values = np.sin(points[:, 0] / 10) + np.cos(points[:, 1] / 15) + RNG.normal(0, 0.2, samples)
+    return points, values, RNG.uniform(0, 100, (targets, 2))
+
+
+def race(samples: int, count: int, neighbors: int | None = None) -> Race:
+    import gstools
+    from pykrige import OrdinaryKriging
+
+    points, values, targets = field(samples, count)
+    sill, reach, nugget = COVARIANCE.sill, COVARIANCE.range, COVARIANCE.nugget
+
+    def by_pykrige(_: float) -> dict[str, Any]:
+        parameters = {"psill": sill, "range": 3 * reach, "nugget": nugget}
+        kriger = OrdinaryKriging(*points.T, values, "exponential", parameters)
+        options = {"backend": "C", "n_closest_points": neighbors} if neighbors else {}
+        estimate, variance = kriger.execute("points", *targets.T, **options)
+        return {"estimate": np.asarray(estimate), "variance": np.asarray(variance)}
+
+    def by_gstools(_: float) -> dict[str, Any]:
+        model = gstools.Exponential(dim=2, var=sill, len_scale=reach, nugget=nugget)
+        estimate, variance = gstools.krige.Ordinary(model, points.T, values, exact=True)(targets.T)
+        return {"estimate": estimate, "variance": variance}
+
+    return Race(
+        f"{samples:,} samples, {count:,} targets" + (f", {neighbors} nearest" if neighbors else ""),
+        lambda: kr.Kriging(points, values, targets, COVARIANCE, neighbors=neighbors),
+        {"PyKrige": by_pykrige} | ({} if neighbors else {"GSTools": by_gstools}),
+        accurate=lambda certificate: certificate.ok,
+        tolerances=(0.0,),  # all are direct methods
+    )
+
+
+def million_targets() -> str:
+    began = time.perf_counter()
+    solution = kr.solve(kr.Kriging(*field(2000, 1_000_000), COVARIANCE))
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3  # Linux counts kilobytes
+    return (
+        f"2,000 samples to a million targets: {solution.status} in {time.perf_counter() - began:.0f} s "
+        f"({solution.seconds:.0f} s without the certificate), peak RSS {peak:.0f} MB."
+    )
+
+
+def main() -> None:
+    with ProcessPoolExecutor(1, get_context("forkserver")) as pool:  # so that the peak is this job's alone
+        memory = pool.submit(million_targets).result()
+    run("Kriging", (race(*shape) for shape in [(150, 3000), (1000, 10_000), (2000, 10_000, 16)]))
+    print(f"\n{memory}")

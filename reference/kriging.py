@@ -1,0 +1,90 @@
+"""Kriging by one Cholesky factor, or by one small system for each target (Cressie, 1993, section 3.4)."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.linalg import lapack, qr, solve_triangular
+from scipy.linalg.blas import dgemm, dtrmm
+
+from karush.problems.arrays import Array
+from karush.problems.kriging import Kriging
+from karush.problems.kriging_certificate import ILL_CONDITIONED
+from karush.problems.kriging_samples import Samples, blocks
+from karush.problems.rounding import EPS
+from karush.problems.solution import Solution
+from karush.reference.run import Run
+
+Kriger = Callable[[Array], tuple[Array, Array]]  # targets -> estimates less the base, variances over C(0)
+
+
+def factored(problem: Kriging, run: Run) -> Solution:
+    """Stream the targets in blocks, each of which counts as an iteration."""
+    samples, targets = problem.samples, problem.targets
+    if samples.local:
+        krige, sound = _nearest(samples), True
+        pending = list(blocks(len(targets), (samples.size + samples.terms) ** 2))
+    else:
+        krige, sound = _shared(samples)
+        pending = list(blocks(len(targets), samples.size, least=512))
+    estimate, variance = samples.base(targets).copy(), np.ones(len(targets))
+    for block, _ in zip(pending, run.steps(len(pending)), strict=False):
+        centred, variance[block] = krige(targets[block])
+        estimate[block] += centred
+    values = {"estimate": estimate, "variance": samples.covariance.total * np.maximum(variance, 0.0)}
+    return (
+        run.finish(problem, values) if sound else run.finish(problem, values, "inaccurate", ILL_CONDITIONED)
+    )
+
+
+def whitener(samples: Samples) -> tuple[Array, bool]:
+    """L⁻¹, where C = LLᵀ, and whether C is safely positive definite. If need be C gets a tiny nugget."""
+    count, nugget = len(samples.sites), 0.0
+    while True:
+        C = samples.covariance.correlations(samples.sites, samples.sites)
+        C.flat[:: count + 1] += nugget
+        L, failed = lapack.dpotrf(C.T, lower=1, overwrite_a=1)
+        if not failed:
+            T = lapack.dtrtri(L, lower=1, overwrite_c=1)[0]
+            return T, not nugget and EPS * np.einsum("ij,ij->", T, T) < 1e-3
+        nugget = 100 * nugget or count * EPS
+
+
+def _shared(samples: Samples) -> tuple[Kriger, bool]:
+    """After whitening, simple kriging is a dot product and the unknown mean is a least-squares fit."""
+    sites = samples.sites
+    T, sound = whitener(samples)
+    white = dtrmm(1.0, T, np.column_stack([samples.residuals, samples.drift(sites, sites)]), lower=1)
+    z = white[:, 0]
+    Q, R = qr(white[:, 1:], mode="economic")
+    trend = z @ Q
+    directions = np.asfortranarray(np.column_stack([z, Q]))
+
+    def krige(targets: Array) -> tuple[Array, Array]:
+        c = dtrmm(1.0, T, samples.covariance.correlations(targets, sites).T, lower=1, overwrite_b=1)
+        products = dgemm(
+            1.0, directions, c, trans_a=1
+        )  # SciPy's BLAS throughout: two thread pools would fight
+        # What simple kriging's weights leave of the mean's terms, which costs variance to make up.
+        unmet = solve_triangular(R, samples.drift(sites, targets).T, trans="T") - products[1:]
+        estimate = products[0] + np.einsum("p,pt->t", trend, unmet)
+        return estimate, 1 - np.einsum("kt,kt->t", c, c) + np.einsum("pt,pt->t", unmet, unmet)
+
+    return krige, sound
+
+
+def _nearest(samples: Samples) -> Kriger:
+    def krige(targets: Array) -> tuple[Array, Array]:
+        near = samples.nearest(targets)
+        sites = samples.sites[near]
+        K, sides = samples.matrices(sites), samples.right_sides(sites, targets[:, None]).mT
+        try:
+            x = np.linalg.solve(K, sides)
+        except np.linalg.LinAlgError:
+            x = np.linalg.pinv(K, hermitian=True) @ sides
+        return np.vecdot(x[:, : samples.size, 0], samples.residuals[near]), 1 - np.vecdot(x, sides, axis=1)[
+            :, 0
+        ]
+
+    return krige
