@@ -49,7 +49,7 @@ def certify_isotonic(problem: Isotonic, values: Values, tol: float) -> Certifica
     errors *= weights > 0
     scale = np.maximum(np.abs(optimum.fitted), spread)
     residual = y - optimum.fitted
-    best = 0.5 * weights @ residual**2
+    best = 0.5 * float(weights @ residual**2)
     # The first-order term is the multipliers times the slacks. It vanishes if pools stay level.
     change = 0.5 * weights @ errors**2 - weights @ (residual * (fitted - optimum.fitted))
     blur = (0 if problem.grid is None else spacing) * (weights @ np.abs(residual))

@@ -47,6 +47,7 @@ def active_set(problem: Isotonic, run: Run) -> Solution:
     if problem.grid is None or problem.x.ndim > 1 or problem.grid.shape[0] > _MOST_THRESHOLDS:
         raise NotApplicable(f"it takes one predictor with up to {_MOST_THRESHOLDS} knots")
     P, direction = problem.program.P, problem.directions[0]
+    assert P is not None
     diagonal, beside, target = P.diagonal(), P.diagonal(1), -direction * problem.program.q
     free, barred = np.zeros(len(beside), dtype=bool), np.zeros(len(beside), dtype=bool)
     levels = _pooled_levels(diagonal, beside, target, free)
