@@ -76,7 +76,7 @@ def _detrended(points: Array, values: Array) -> Array:
 def _grid(points: Array) -> Array:
     """Up to 2,500 nodes over the bounding box, or two to an axis where that is more."""
     low, high = points.min(axis=0), points.max(axis=0)
-    if (wide := np.count_nonzero(high > low)) > 16:
+    if (wide := int(np.sum(high > low))) > 16:
         raise InputError(f"a grid in {wide} dimensions is too large: give --targets")
     side = max(2, int(_GRID_NODES ** (1 / max(wide, 1))))
     axes = [np.linspace(a, b, side if b > a else 1) for a, b in zip(low, high, strict=True)]

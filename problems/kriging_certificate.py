@@ -55,21 +55,21 @@ def certify(samples: Samples, targets: Array, values: Values, tol: float) -> Cer
         if refuted:
             break
         if "variance" in values:
-            least, doubt = found["variance"], found["variance_doubt"]
-            on_a_sample = samples.tree.query(targets[block][least <= doubt])[0] == 0
-            floors = samples.level * (_SUM_FLOOR * len(least) + _FLOOR * on_a_sample.sum())
-            sums += least.sum(), doubt.sum(), floors
+            variances, doubts = found["variance"], found["variance_doubt"]
+            on_a_sample = samples.tree.query(targets[block][variances <= doubts])[0] == 0
+            floor = samples.level * (_SUM_FLOOR * len(variances) + _FLOOR * on_a_sample.sum())
+            sums += variances.sum(), doubts.sum(), floor
     conditions = [
         max(found, key=lambda c: (c.proven if c.proven > tol else 0.0, c.value)) for found in worst.values()
     ]
     objective, bound = values["variance"].sum() if "variance" in values else math.nan, math.nan
     if "variance" in values and not refuted:
-        least, doubt, floors = sums
+        least, doubt, floor = sums.tolist()
         gap = abs(objective / total - least)
         finding = "the variances " + (
             "do not sum to the least possible" if gap > doubt else "cannot be confirmed"
         )
-        scale = max(least, 0.0) + floors
+        scale = max(least, 0.0) + floor
         conditions.append(measure("gap", gap + doubt, scale, finding, rounding=2 * doubt, doubt=remedy))
         bound = total * max(least - doubt, 0.0)
     success = f"the {', '.join(values)} at every target satisfy the kriging equations within {tol:g}"
@@ -123,17 +123,11 @@ def _weight_checks(samples: Samples, targets: Array, weights: Array, found: Evid
     terms = np.abs(stacked) @ np.abs(F) + np.maximum(np.abs(f), 1.0)  # 1 is the size of each column of F
     bias = (np.abs(stacked @ F - f) / terms).max(axis=-1, initial=0.0).ravel()
     size = np.maximum(np.abs(best).max(axis=1), np.abs(1 - best.sum(axis=1)))  # the mean has a weight too
+    stray, doubt = np.abs(outside).max(axis=1), found["weights_doubt"]
     return [
         Check("primal", "the weights are biased", bias, 1.0, samples.noise),
-        Check(
-            "primal",
-            "a sample beyond the nearest has weight",
-            np.abs(outside).max(axis=1),
-            np.abs(w).max(axis=1),
-        ),
-        Check(
-            "distance", "the weights are wrong", np.abs(w - best).max(axis=1), size, found["weights_doubt"]
-        ),
+        Check("primal", "a sample beyond the nearest has weight", stray, size, np.where(stray, doubt, 0.0)),
+        Check("distance", "the weights are wrong", np.abs(w - best).max(axis=1), size, doubt),
     ]
 
 
@@ -144,42 +138,31 @@ def _misfit(checks: list[Check]) -> Array:
 def _follow_ties(samples: Samples, targets: Array, given: Values, found: Evidence, tol: float) -> None:
     """Where samples tie for last place, any choice among them is right: put the answer's own in `found`."""
     k = samples.size
+    rows = np.flatnonzero(~(_misfit(_checks(samples, targets, given, found)) <= tol))
+    last, beyond = samples.tree.query(targets[rows], [k, k + 1])[0].T
+    blurs = ROUNDING * (last + np.abs(targets[rows]).max(axis=1))
+    tied = beyond <= last + blurs
     found["near"] = found["near"].copy()
-    for row in np.flatnonzero(~(_misfit(_checks(samples, targets, given, found)) <= tol)):
-        target = targets[row]
-        radius = np.linalg.norm(samples.sites[found["near"][row]] - target, axis=1).max()
-        blur = ROUNDING * (radius + np.abs(target).max())
-        reached = np.array(samples.tree.query_ball_point(target, radius + blur))
-        inside = np.linalg.norm(samples.sites[reached] - target, axis=1) < radius - blur
-        if len(reached) > k:
-            choices = list(islice(combinations(reached[~inside], k - inside.sum()), _MOST_TIES + 1))
-            near = np.array([[*reached[inside], *choice] for choice in choices])
-            again = np.full(len(near), row)
-            others = Equations(samples, near).careful(targets[again, None])
-            repeated = {name: part[again] for name, part in given.items()}
-            misfit = _misfit(_checks(samples, targets[again], repeated, others))
-            for name, part in found.items():
-                part[row] = others[name][misfit.argmin()]
-            if misfit.min() <= tol:
-                continue
-            if len(choices) > _MOST_TIES or np.isinf(others["estimate_doubt"]).any():
-                for name in (
-                    "estimate",
-                    "variance",
-                    "weights",
-                ):  # a choice that was not judged may be the one
-                    found[f"{name}_doubt"][row] = np.inf
-        if np.isfinite(found["estimate_doubt"][row]) and _is_broken(samples, targets, given, found, row, tol):
-            for name in ("estimate", "variance", "weights"):  # one witness is enough: leave the rest unjudged
-                found[f"{name}_doubt"][row + 1 :] = np.inf
+    for row, radius, blur in zip(rows[tied], last[tied], blurs[tied], strict=True):
+        reached = np.array(samples.tree.query_ball_point(targets[row], radius + 2 * blur))
+        inside = np.linalg.norm(samples.sites[reached] - targets[row], axis=1) < radius - blur
+        choices = list(islice(combinations(reached[~inside], k - inside.sum()), _MOST_TIES + 1))
+        near = np.array([[*reached[inside], *choice] for choice in choices])
+        again = np.full(len(near), row)
+        others = Equations(samples, near).careful(targets[again, None])
+        checks = _checks(samples, targets[again], {name: part[again] for name, part in given.items()}, others)
+        misfit = _misfit(checks)
+        broken = np.any([check.error - check.doubt > tol * check.scale for check in checks], axis=0)
+        for name, part in found.items():
+            part[row] = others[name][np.lexsort((misfit, broken))[0]]
+        if len(choices) > _MOST_TIES:
+            if not misfit.min() <= tol:  # a choice that was not tried may be the one
+                _leave_unjudged(found, slice(row, row + 1))
+        elif broken.all():  # one witness is enough
+            _leave_unjudged(found, slice(row + 1, None))
             return
 
 
-def _is_broken(
-    samples: Samples, targets: Array, given: Values, found: Evidence, row: int, tol: float
-) -> bool:
-    one = slice(row, row + 1)
-    given, found = ({name: part[one] for name, part in parts.items()} for parts in (given, found))
-    return any(
-        np.any(c.error - c.doubt > tol * c.scale) for c in _checks(samples, targets[one], given, found)
-    )
+def _leave_unjudged(found: Evidence, rows: slice) -> None:
+    for name in ("estimate", "variance", "weights"):
+        found[f"{name}_doubt"][rows] = np.inf

@@ -83,8 +83,7 @@ def _nearest(samples: Samples) -> Kriger:
             x = np.linalg.solve(K, sides)
         except np.linalg.LinAlgError:
             x = np.linalg.pinv(K, hermitian=True) @ sides
-        return np.vecdot(x[:, : samples.size, 0], samples.residuals[near]), 1 - np.vecdot(x, sides, axis=1)[
-            :, 0
-        ]
+        weights = x[:, : samples.size, 0]
+        return np.vecdot(weights, samples.residuals[near]), 1 - np.vecdot(x[..., 0], sides[..., 0])
 
     return krige

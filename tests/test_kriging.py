@@ -130,6 +130,12 @@ def test_one_wrong_target_of_a_large_grid_is_found(neighbors):
     assert "all 12000 targets; CVXPY ran on a sample of 8" in repr(comparison)
 
 
+def test_weights_that_should_all_be_zero_may_carry_a_solvers_noise():
+    problem = scattered(model="spherical", mean=0.0, neighbors=4).replace(targets=[50, 50])
+    assert verdict(problem, {"weights": np.full((1, 20), 1e-9)}) == "certified"
+    assert verdict(problem, {"weights": np.full((1, 20), 1e-4)}) == "refuted"
+
+
 def test_coincident_samples_are_merged():
     covariance = kr.Covariance("exponential", 1, 1, 0.3)
     problem = kr.Kriging([0, 2, 0], [1, 6, 3], [1, 0], covariance)
