@@ -86,7 +86,8 @@ def _measured(family: Family, row: Row, anchor: Solution | None) -> Row:
         return row
     if solution.status in NO_OPTIMUM or anchor.status in NO_OPTIMUM:
         return replace(row, distance=0.0 if solution.status == anchor.status else math.inf)
-    if not solution.values or not all(np.isfinite(value).all() for value in solution.values.values()):
+    judged = solution.problem.answer_shapes().keys() & set(solution)  # what is only reported may be infinite
+    if not solution.values or not all(np.isfinite(solution[name]).all() for name in judged):
         return row
     with np.errstate(all="ignore"):
         ours, theirs = (

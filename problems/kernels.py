@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -29,6 +30,7 @@ class Kernel:
             full = np.flatnonzero(2 * (sample != 0).sum(axis=0) > sample.shape[0])
             self.centre[full] = np.median(dense(sample[:, full]), axis=0)
         self.rows = self.centred(X)
+        self.exp: Callable[[Array], Array] = np.exp  # may work in place; a solver's copy has a faster one
         self._last = (b"", np.empty(0))
 
     def centred(self, X: Matrix) -> Matrix:
@@ -54,27 +56,28 @@ class Kernel:
         if self.name == "linear":
             return lambda rows: dense(rows @ transposed)
         if self.name == "poly":
-            return lambda rows: (dense(self.gamma * rows @ transposed) + self.coef0) ** self.degree
+            return lambda rows: _power(dense(self.gamma * rows @ transposed) + self.coef0, self.degree)
         heights = self.gamma * _squares(others)
         is_far = heights.max(initial=0.0) > _FAR
+        if self.is_sparse:
+            return lambda rows: self.exp(self._sparse_exponents(rows, others, transposed, heights, is_far))
+        if is_far:
+            from scipy.spatial.distance import cdist
 
-        def rbf(rows: Matrix) -> Array:
-            if is_far and not self.is_sparse:
-                from scipy.spatial.distance import cdist
+            return lambda rows: self.exp(-self.gamma * cdist(rows, others, "sqeuclidean"))
+        # Two more columns let one product give −gamma‖x − z‖².
+        lifted = np.vstack([2 * self.gamma * transposed, -heights, np.full(len(heights), -self.gamma)])
+        return lambda rows: self.exp(np.column_stack([rows, np.ones(len(rows)), _squares(rows)]) @ lifted)
 
-                exponents = -self.gamma * cdist(rows, others, "sqeuclidean")
-            else:
-                own = self.gamma * _squares(rows)
-                exponents = dense(2 * self.gamma * rows @ transposed)
-                exponents -= heights
-                exponents -= own[:, None]
-                if is_far:  # sparse rows: take the close pairs again, by their differences
-                    i, j = np.nonzero(-exponents < 40 + 1e-12 * heights)
-                    for part in np.array_split(np.arange(len(i)), 1 + len(i) // 10_000):
-                        exponents[i[part], j[part]] = -self.gamma * _squares(rows[i[part]] - others[j[part]])
-            return np.exp(exponents, out=exponents)
-
-        return rbf
+    def _sparse_exponents(
+        self, rows: Matrix, others: Matrix, transposed: Matrix, heights: Array, is_far: bool
+    ) -> Array:
+        exponents = dense(2 * self.gamma * rows @ transposed) - heights - self.gamma * _squares(rows)[:, None]
+        if is_far:  # take the close pairs again, by their differences
+            i, j = np.nonzero(-exponents < 40 + 1e-12 * heights)
+            for part in np.array_split(np.arange(len(i)), 1 + len(i) // 10_000):
+                exponents[i[part], j[part]] = -self.gamma * _squares(rows[i[part]] - others[j[part]])
+        return exponents
 
     def gram(self, which: Array) -> Array:
         result, block = np.empty((len(which), len(which))), self.against(which)
@@ -109,6 +112,14 @@ class Kernel:
 
 def _squares(rows: Matrix) -> Array:
     return (rows * rows).sum(axis=1) if sp.issparse(rows) else np.einsum("ij,ij->i", rows, rows)
+
+
+def _power(base: Array, degree: int) -> Array:
+    """By squaring, which is many times faster than `**`."""
+    if degree == 1:
+        return base
+    even = _power(base * base, degree // 2)
+    return even * base if degree % 2 else even
 
 
 def _blocks(height: int, width: int) -> list[slice]:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from karush.problems import arrays, svm_certificate
+from karush.problems import arrays, svm_certificate, svm_rays
 from karush.problems.arrays import Array
 from karush.problems.certificate import Certificate
 from karush.problems.convexity import SLACK, psd_matrix
@@ -195,7 +195,7 @@ class SVM(Tabular):
 
     def certify_claim(self, status: str, values: Values, tol: float) -> Certificate:
         if status == "infeasible" and self.is_hard:
-            return svm_certificate.certify_inseparable(self, values, tol)
+            return svm_rays.certify_inseparable(self, values, tol)
         return Certificate("refuted", f"called {status}, which this SVM cannot be", tol)
 
     def decision(self, values: Values, X: Any) -> Array:

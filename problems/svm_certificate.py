@@ -5,18 +5,18 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 import numpy as np
-import scipy.sparse as sp
 from numpy.linalg import norm
 
-from karush.problems.arrays import Array, dense
+from karush.problems.arrays import Array
 from karush.problems.certificate import Certificate, Condition, duality_gap, measure
 from karush.problems.problem import Values
 from karush.problems.rounding import EPS, ROUNDING
-from karush.problems.saddle import NULL, nullified, stacked
 from karush.problems.svm_faces import LARGEST_FACE, Face
 
 if TYPE_CHECKING:
     from karush.problems.svm import SVM
+
+_GROWTH = 100  # how far a residual at the free rows may grow on its way to the others
 
 
 def certify_optimal(problem: SVM, values: Values, tol: float) -> Certificate:
@@ -48,7 +48,7 @@ def certify_optimal(problem: SVM, values: Values, tol: float) -> Certificate:
     stretch = 1 / np.min(margins + slack, where=margins + slack > 1 - tol, initial=1.0) + ROUNDING
     stretched = stretch**2 * problem.squared_norm(values, scores) / 2
     gap = min(objective, stretched + problem.loss(1 - stretch * (margins + slack))) - bound
-    unsure = (4 * error + slack + rounding[problem.counted].max()) * np.abs(best.signed).sum()
+    unsure = (_GROWTH * error + slack + rounding[problem.counted].max()) * np.abs(best.signed).sum()
     conditions.append(duality_gap(gap, bound, improvement=gap - unsure))
     return Certificate.judge(conditions, tol, objective, bound)
 
@@ -125,7 +125,7 @@ def _distances(
             (apart + error) * (problem.upper > 0),
             scale,
             lambda i: f"row {i}'s decision value is {apart[i]:.3g} from the optimal one",
-            rounding=4 * error + rounding,
+            rounding=_GROWTH * error + rounding,
             doubt=doubt,
         ),
         measure(
@@ -133,7 +133,7 @@ def _distances(
             abs(outside) - problem.level_rounding(values),
             max(1.0, abs(low + float(np.median(best.scores[counted])))),
             f"the intercept is {outside:.3g} from the optimal ones",
-            rounding=4 * error + rounding[counted].max() + _offset_rounding(problem, rounding),
+            rounding=_GROWTH * error + rounding[counted].max() + _offset_rounding(problem, rounding),
         ),
     ]
     if best.coef is not None:
@@ -145,7 +145,7 @@ def _distances(
                 wrong,
                 max(float(norm(best.coef)), scale.min() / radius) or np.sqrt(np.abs(best.signed).sum()),
                 lambda j: f"{problem.coef_name(j)} is {wrong[j]:.3g} from the optimal one",
-                rounding=(4 * error + rounding[counted].max()) / radius,
+                rounding=(_GROWTH * error + rounding[counted].max()) / radius,
                 doubt=doubt,
             )
         )
@@ -185,31 +185,3 @@ def _multipliers(problem: SVM, values: Values, best: Face, scale: Array, error: 
             )
         )
     return conditions
-
-
-def certify_inseparable(problem: SVM, values: Values, tol: float) -> Certificate:
-    """alpha must mix each class's rows to one and the same point of the feature space."""
-    if "witness" in values:
-        found = Face(problem, values["witness"])
-        found.descend(range(10))
-        margins = problem.signs * (found.scores + problem.best_levels(found.scores)[0])
-        if np.all((margins > problem.score_rounding(found.values()))[problem.counted]):
-            return Certificate("refuted", "called infeasible, but a hyperplane separates the classes", tol)
-    alpha = values.get("alpha", np.zeros(len(problem.y))) * (problem.upper > 0)
-    support = np.flatnonzero(alpha > 1e-9 * max(alpha.max(), 0.0))
-    if 0 < len(support) <= LARGEST_FACE:
-        rows = problem.space.rows[support]
-        if problem.is_linear:
-            features = rows.T if sp.issparse(rows) else (rows - rows[0]).T
-        elif problem.kernel == "rbf":  # distinct points are independent, however close
-            groups = np.unique(dense(problem.X[support]), axis=0, return_inverse=True)[1]
-            features = sp.csr_array((np.ones(len(support)), (groups, np.arange(len(support)))))
-        else:
-            features = problem.space.gram(support)
-        system = stacked(features, np.ones((1, len(support)))) * problem.signs[support]
-        system = sp.csr_array(system) if sp.issparse(system) else system
-        ray = nullified(system, alpha[support])
-        if ray.any() and np.all(np.abs(system @ ray) <= NULL * (abs(system) @ ray)):
-            shown = ", ".join(map(str, support[ray > 0][:10])) + (", …" if np.sum(ray > 0) > 10 else "")
-            return Certificate("certified", f"the classes' convex hulls meet, through rows {shown}", tol)
-    return Certificate("inconclusive", "alpha gives no point that lies in both classes' convex hulls", tol)

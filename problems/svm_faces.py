@@ -83,6 +83,9 @@ class Face:
         if self._move(basis, change, 1.0, None if Q is None else Q @ half):
             return False
         pulls, noise = self.pulls(), self.noise()
+        if self.problem.is_hard and self.coef is None and noise[self.free].max() > 0.01:
+            self.ray = np.abs(self.signed)  # the multipliers have grown until only their direction is left
+            return True
         if np.any(np.abs(pulls[basis]) > noise[basis]):
             return False  # refine
         if np.any(unmet := np.abs(pulls[rest[rank:]]) > 4 * noise[rest[rank:]]):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from copy import copy
+
 import numpy as np
 import scipy.sparse as sp
 
@@ -11,10 +13,12 @@ from karush.problems.solution import Solution
 from karush.problems.svm import SVM
 from karush.problems.svm_faces import Face
 from karush.reference.run import Run
-from karush.reference.svm_pairs import Pairs
+from karush.reference.svm_pairs import Pairs, fast_exp
 
 _FINAL = 1e-11  # a violation of the margins that needs no exact finish
 _CHEAP_FACE = 150  # up to this many free rows, exact steps are faster than SMO's last digits
+_ROUGH = 0.3  # above this violation, most steps take a row straight to a bound
+_WORST = 128  # rows from each side in a rough round
 _PAIRS = 500  # in one iteration of the run
 
 
@@ -22,10 +26,11 @@ def smo(problem: SVM, run: Run) -> Solution:
     """Each round shrinks the problem to the rows that may still move, and tightens the tolerance."""
     if (ray := _contradiction(problem)) is not None:
         return run.finish(problem, {"alpha": ray}, "infeasible")
-    signs, space = problem.signs, problem.space
+    signs, space = problem.signs, copy(problem.space)
+    space.exp = fast_exp
     start = Face(problem, (run.start or {}).get("alpha", np.zeros(len(signs))))
     signed, scores, low, high = start.signed, start.scores, start.low, start.high
-    budget = max(4, (20 if problem.is_linear else 200) * len(signs) // _PAIRS)
+    budget = 2000 + (40 if problem.is_linear else 200) * len(signs)  # in pairs
     while not run.stopped_by:
         pulls, rises, falls = signs - scores, signed < high, signed > low
         top, bottom = pulls[rises].max(), pulls[falls].min()
@@ -34,17 +39,23 @@ def smo(problem: SVM, run: Run) -> Solution:
             break
         reserve = violation / 4
         active = np.flatnonzero((rises & (pulls > bottom - reserve)) | (falls & (pulls < top + reserve)))
-        target = 0.2 if violation > 0.5 else 5e-4 if violation > 1e-2 or free <= _CHEAP_FACE else _FINAL / 2
+        target = 5e-4 if violation > 1e-2 or free <= _CHEAP_FACE else _FINAL / 2
+        allowance = 10 * len(active) + 10_000
+        if len(active) > 4 * _WORST and (violation > _ROUGH or problem.is_linear):
+            active = np.union1d(_least(-pulls, rises), _least(pulls, falls))
+            target, allowance = violation / 10, 2 * _PAIRS
         pairs = Pairs(space, active, signed, pulls, low, high)
         for _ in run.steps(10**9):
             pairs.advance(_PAIRS, target)
-            budget -= 1
             if run.history:
                 _record(problem, run, _merged(signed, pairs), pairs.violation)
-            if pairs.violation <= target or budget <= 0:
+            if pairs.violation <= target or pairs.clock >= min(allowance, budget):
                 break
+        budget -= max(pairs.clock, _WORST)
         before, signed = signed, _merged(signed, pairs)
-        if len(active) == len(signs) and not problem.is_linear:
+        if problem.is_linear:
+            scores = scores + space.rows @ ((signed - before)[active] @ space.rows[active])
+        elif len(active) == len(signs):
             scores = signs - pairs.pulls
         else:
             scores = scores + space.times(signed - before, space.rows)
@@ -113,6 +124,10 @@ def _contradiction(problem: SVM) -> Array | None:
     ray = np.zeros(len(problem.y))
     ray[[counted[clashes[0]], twins[clashes[0]]]] = 0.5
     return ray
+
+
+def _least(values: Array, allowed: Array) -> Array:
+    return np.argpartition(np.where(allowed, values, np.inf), _WORST)[:_WORST]
 
 
 def _merged(signed: Array, pairs: Pairs) -> Array:
