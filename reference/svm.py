@@ -43,6 +43,8 @@ def smo(problem: SVM, run: Run) -> Solution:
         allowance = 10 * len(active) + 10_000
         if len(active) > 4 * _WORST and (violation > _ROUGH or problem.is_linear):
             active = np.union1d(_least(-pulls, rises), _least(pulls, falls))
+            if problem.is_linear:  # without its few free rows, the rounds undo each other
+                active = np.union1d(active, np.flatnonzero(rises & falls))
             target, allowance = violation / 10, 2 * _PAIRS
         pairs = Pairs(space, active, signed, pulls, low, high)
         for _ in run.steps(10**9):
