@@ -11,6 +11,25 @@ import karush as kr
 FAMILIES = {family.name: family for family in kr.families()}
 GROUPS = [(name, group) for name, family in FAMILIES.items() for group in family.generators]
 
+# Each is small enough to solve on paper.
+KNOWN_ANSWERS = {
+    "lasso": (kr.Lasso(np.eye(2), [3, 0.5], 1, intercept=False), [2, 0]),
+    "ridge": (kr.Ridge(np.eye(2), [3, 1], 1, intercept=False), [1.5, 0.5]),
+    "logistic_lasso": (kr.LogisticLasso([[1], [-1]], [1, -1], 0.5), [np.log(3)]),
+    "lars_path": (kr.LarsPath(np.eye(2), [3, 1], intercept=False), [[0, 0], [2, 0], [3, 1]]),
+    "qp": (kr.QP(np.eye(2), [-1, -3], [[1, 1]], u=[3]), [0.5, 2.5]),
+    "qcqp": (kr.QCQP(None, [-3, -4], [(np.eye(2), [0, 0], -0.5)]), [0.6, 0.8]),
+    "smooth_program": (kr.analytic_centre([[1], [1], [-1]], [3, 3, 0]), [1]),
+    "projection": (kr.Projection([1, 0.5, -1], kr.sets.Simplex()), [0.75, 0.25, 0]),
+    "constrained_least_squares": (
+        kr.ConstrainedLeastSquares(2 * np.eye(2), [3, 4], kr.sets.Ball()),
+        [0.6, 0.8],
+    ),
+    "isotonic": (kr.Isotonic([1, 2, 3], [3, 1, 4]), [2, 2, 4]),
+    "svm": (kr.SVM([[-1], [1], [3]], [-1, 1, 1], C=10), [0.5, 0.5, 0]),
+    "kriging": (kr.Kriging([[0], [2]], [1, 3], [[1]], kr.Covariance("exponential", 1, 1)), [2]),
+}
+
 
 def instance(name, group, seed):
     family = FAMILIES[name]
@@ -63,3 +82,14 @@ def test_a_false_status_is_never_certified(name, status):
     problem = next(iter(FAMILIES[name].examples().values()))
     assert not kr.certify(problem, {**kr.solve(problem).values, "status": status}).ok
     assert not kr.certify(problem, {"status": status}).ok
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_every_family_has_a_model_a_solver_a_known_answer_and_a_refuted_error(name):
+    problem, known = KNOWN_ANSWERS[name]
+    comparison = kr.compare(problem)
+    assert {row.is_model for row in comparison.rows if row.certified} == {True, False}
+    main = next(iter(problem.answer_shapes()))
+    np.testing.assert_allclose(comparison.solution[main], known, atol=1e-9)
+    assert kr.certify(problem, known).verdict == "certified"
+    assert kr.certify(problem, 1.001 * np.array(known)).verdict == "refuted"
