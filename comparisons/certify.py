@@ -8,7 +8,7 @@ from typing import Any, get_args
 
 import numpy as np
 
-from karush.comparisons.family import repair_for, require_problem
+from karush.comparisons.family import repair_for, as_problem
 from karush.problems import arrays
 from karush.problems.certificate import TOL, Certificate
 from karush.problems.errors import InputError
@@ -16,14 +16,14 @@ from karush.problems.problem import Problem, Shape, Values
 from karush.problems.solution import NO_OPTIMUM, Solution, Status
 
 
-def certify(problem: Problem, answer: Any = None, tol: float = TOL) -> Certificate:
+def certify(problem: Any, answer: Any = None, tol: float = TOL) -> Certificate:
     """Judge an answer from the problem's data alone.
 
     `answer` is a Solution, a mapping of names, or the main array by itself. A mapping may claim a
     "status" of "infeasible" or "unbounded", with the ray that proves it.
     """
     tol = checked_tol(tol)
-    require_problem(problem)
+    problem = as_problem(problem)
     status, values = read_answer(problem, answer)
     for name, value in values.items():
         if not np.all(finite := np.isfinite(value)):
@@ -54,7 +54,7 @@ def checked_tol(tol: Any) -> float:
 
 def read_answer(problem: Problem, answer: Any) -> tuple[str, Values]:
     """The claimed status, and the named values as floats of the right shapes."""
-    shapes = problem.answer_shapes()
+    shapes, answer = problem.answer_shapes(), problem.named(answer)
     given: Mapping[str, Any]
     if isinstance(answer, Solution):
         status, given = answer.status, answer.values
@@ -71,8 +71,14 @@ def read_answer(problem: Problem, answer: Any) -> tuple[str, Values]:
     if claim not in NO_OPTIMUM and (missing := [name for name in problem.required() if name in absent]):
         raise InputError(f"the answer has no {missing[0]!r}; its names are {', '.join(shapes)}")
     return claim, {
-        name: _shaped(name, given[name], shape) for name, shape in shapes.items() if name not in absent
+        name: _read(problem, name, given[name], shape) for name, shape in shapes.items() if name not in absent
     }
+
+
+def _read(problem: Problem, name: str, value: Any, shape: Shape) -> Any:
+    if problem.is_complex(name):
+        return _shaped(name, np.real(value), shape) + 1j * _shaped(name, np.imag(value), shape)
+    return _shaped(name, value, shape)
 
 
 def _shaped(name: str, value: Any, shape: Shape) -> Any:

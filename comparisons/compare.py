@@ -10,7 +10,7 @@ import numpy as np
 
 from karush.comparisons.certify import checked_tol
 from karush.comparisons.comparison import Comparison, Row
-from karush.comparisons.family import Family, Probe, family_of, require_problem
+from karush.comparisons.family import Family, Probe, family_of, as_problem
 from karush.comparisons.methods import EXTERNAL, Method, model_methods, reference_methods
 from karush.comparisons.solve import attempt
 from karush.problems import arrays
@@ -25,14 +25,14 @@ _FIRST_LIMIT, _LEAST_LIMIT = 120.0, 5.0
 
 
 def compare(
-    problem: Problem, *, tol: float = TOL, solvers: Sequence[str] = EXTERNAL, time_limit: float | None = None
+    problem: Any, *, tol: float = TOL, solvers: Sequence[str] = EXTERNAL, time_limit: float | None = None
 ) -> Comparison:
     """Cross-check every reference solver, and every model on each of `solvers`.
 
     `time_limit` is for each method. By default the first reference solver has none and the first model
     120 s. Once one on a side is certified, the others there get five times its time, and at least 5 s.
     """
-    require_problem(problem)
+    problem = as_problem(problem)
     family, tol = family_of(problem), checked_tol(tol)
     if time_limit is not None:
         time_limit = arrays.number("time_limit", time_limit, minimum=0, infinite=True)

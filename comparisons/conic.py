@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import io
 import math
-from collections.abc import Iterator
+import warnings
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from types import SimpleNamespace
 from typing import Any
 
@@ -18,7 +21,8 @@ import scipy.sparse as sp
 from cvxpy.reductions.solvers.conic_solvers.clarabel_conif import dims_to_solver_cones
 
 from karush.problems.arrays import Array, Matrix
-from karush.problems.errors import NotApplicable
+from karush.problems.errors import InputError, NotApplicable
+from karush.problems.qp import INFINITE_BOUND, QP
 from karush.problems.scaling import natural_units
 from karush.problems.solution import Status
 from karush.reference.run import Run
@@ -49,6 +53,27 @@ class ConicProgram:
     def is_qp(self) -> bool:
         return self.dims.zero + self.dims.nonneg == len(self.b)
 
+    @cached_property
+    def qp(self) -> QP:
+        """The program as a QP, whose y is z, if `is_qp`."""
+        lower = np.where(np.arange(len(self.b)) < self.dims.zero, self.b, -np.inf)
+        return QP(self.P if self.P.nnz else None, self.c, self.A, lower, self.b)
+
+    def outline(self, z: Array) -> tuple[QP, Array]:
+        """A QP with one row for each cone, and its multipliers: enough to size the program by."""
+        if self.is_qp:
+            return self.qp, z
+        groups = self.row_groups()
+        merge = sp.csr_array((np.ones(len(groups)), (groups, np.arange(len(groups)))))
+        alone = (np.bincount(groups) == 1)[groups]
+        A = sp.diags_array(1.0 * alone) @ self.A + sp.diags_array(1.0 * ~alone) @ abs(self.A)
+        b = merge @ np.where(alone, self.b, np.abs(self.b))
+        lower = np.where(np.arange(len(b)) < self.dims.zero, b, -np.inf)
+        return QP(self.P if self.P.nnz else None, self.c, merge @ A, lower, b), merge @ np.abs(z)
+
+    def without_objective(self) -> ConicProgram:
+        return replace(self, P=sp.csc_array(self.P.shape), c=np.zeros(len(self.c)))
+
     def row_groups(self) -> Array:
         """Each row's cone, numbered. A cone keeps its shape only if its rows are scaled alike."""
         dims = self.dims
@@ -62,24 +87,78 @@ class ConicProgram:
 
 
 class Compiled:
-    """A model, its conic program, and the way back from one to the other."""
+    """A model, its conic program, and the way back from one to the other.
 
-    def __init__(self, model: cp.Problem) -> None:
-        self.model = model
-        data, self._chain, self._inverse = model.get_problem_data(
-            cp.CLARABEL, ignore_dpp=True, solver_opts={}
-        )
-        size = len(data["c"])
-        P = sp.csc_array(data.get("P", (size, size)))
-        self.program = ConicProgram(P, data["c"], sp.csc_array(data["A"]), data["b"], data["dims"])
+    To learn where CVXPY puts the `track` variables, each is compiled as an extra equality, whose rows are
+    then taken out again. Only the order of the rows and the objective's offset are CVXPY's internals.
+    """
+
+    def __init__(self, model: cp.Problem, track: Sequence[cp.Expression] = ()) -> None:
+        self.model, self._track = model, track
+        parts = [
+            part
+            for each in track
+            for part in ((cp.real(each), cp.imag(each)) if each.is_complex() else (each,))
+        ]
+        pins = [cp.vec(part, order="F") == 0 for part in parts]
+        whole = cp.Problem(model.objective, model.constraints + pins) if pins else model
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                data, self._chain, self._inverse = whole.get_problem_data(
+                    cp.CLARABEL, ignore_dpp=True, solver_opts={}
+                )
+        except ValueError as error:
+            raise InputError(f"CVXPY cannot compile the model: {error}") from None
+        self.offset = float(np.ravel(self._inverse[-1]["offset"])[0])
+        size, b, dims = len(data["c"]), data["b"], copy.copy(data["dims"])
+        P, A = sp.csc_array(data.get("P", (size, size))), sp.csr_array(data["A"])
+        pinned = slice(dims.zero - sum(pin.size for pin in pins), dims.zero)
+        self._selection, self._shift, self._kept = A[pinned], b[pinned], np.ones(len(b), dtype=bool)
+        self._kept[pinned] = False
+        # Solvers stumble over x ≤ inf, which says nothing.
+        free = dims.zero + np.flatnonzero(b[dims.zero : dims.zero + dims.nonneg] > INFINITE_BOUND)
+        self._kept[free] = False
+        dims.zero, dims.nonneg = pinned.start, dims.nonneg - len(free)
+        if not (np.isfinite(b[self._kept]).all() and np.isfinite(self.offset)):
+            raise InputError("the model has an infinite number where only a finite one has a meaning")
+        self.program = ConicProgram(P, data["c"], sp.csc_array(A[self._kept]), b[self._kept], dims)
+
+    def tracked(self, x: Array) -> list[Any]:
+        """The tracked expressions' values at a point of the program."""
+        entries, position, values = self._selection @ x - self._shift, 0, []
+        for each in self._track:
+            count = each.size * (2 if each.is_complex() else 1)
+            flat, position = entries[position : position + count], position + count
+            flat = flat[: each.size] + 1j * flat[each.size :] if each.is_complex() else flat
+            values.append(flat.reshape(each.shape, order="F")[()])
+        return values
+
+    def pinned(self, values: Sequence[Any]) -> ConicProgram:
+        """The program with the tracked expressions held at these values."""
+        parts = [
+            np.ravel(part, order="F")
+            for each, value in zip(self._track, values, strict=True)
+            for part in ((np.real(value), np.imag(value)) if each.is_complex() else (value,))
+        ]
+        program, dims = self.program, copy.copy(self.program.dims)
+        dims.zero += len(self._shift)
+        b = np.concatenate([np.concatenate(parts) + self._shift, program.b])
+        return replace(program, A=sp.vstack([self._selection, program.A], format="csc"), b=b, dims=dims)
+
+    def _inverted(self, x: Array, z: Array) -> Any:
+        every_z = np.zeros(len(self._kept))
+        every_z[self._kept] = z
+        raw = SimpleNamespace(status="Solved", x=x, z=every_z, obj_val=0.0, solve_time=0.0, iterations=0)
+        return self._chain.invert(raw, self._inverse)
+
+    def multipliers(self, z: Array) -> dict[int, Any]:
+        """By constraint id, with CVXPY's signs."""
+        return self._inverted(np.zeros(len(self.program.c)), z).dual_vars
 
     def unpack(self, point: ConicPoint) -> None:
         """Give the model's variables and constraints the point's values."""
-        raw = SimpleNamespace(
-            status="Solved", x=point.x, z=point.z, obj_val=0.0, solve_time=0.0, iterations=0
-        )
         with np.errstate(all="ignore"):
-            self.model.unpack(self._chain.invert(raw, self._inverse))
+            self.model.unpack(self._inverted(point.x, point.z))
 
 
 def attempts(program: ConicProgram, solver: str, run: Run) -> Iterator[ConicPoint]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import re
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -36,6 +37,8 @@ BUILT_IN = (
     "kriging",
     "svm",
 )
+# Problems that are built from others, and so have no place in the catalogue: their module, and their record's.
+_RECORDS = {"karush.comparisons.model_problem": "karush.comparisons.any_model"}
 
 Generator = Callable[[np.random.Generator, frozenset[str]], Any]  # (random numbers, features) -> problem
 
@@ -94,9 +97,15 @@ def register(family: Family) -> Family:
     return family
 
 
-def require_problem(problem: Any) -> None:
-    if not isinstance(problem, Problem):
-        raise InputError(f"problem must be a karush problem such as Lasso, not {type(problem).__name__}")
+def as_problem(problem: Any) -> Problem:
+    """A karush problem as it is, and a CVXPY problem as a snapshot."""
+    if isinstance(problem, Problem):
+        return problem
+    if (cvxpy := sys.modules.get("cvxpy")) and isinstance(problem, cvxpy.Problem):
+        return importlib.import_module("karush.comparisons.model_problem").ModelProblem(problem)
+    raise InputError(
+        f"problem must be a karush problem such as Lasso, or a CVXPY problem; not {type(problem).__name__}"
+    )
 
 
 def family_names() -> list[str]:
@@ -127,6 +136,8 @@ def family_of(what: Any) -> Family:
                 return family
         if (name := base.__module__.removeprefix("karush.problems.")) in BUILT_IN:
             return family_of(name)
+        if record := _RECORDS.get(base.__module__):
+            return importlib.import_module(record).FAMILY
     raise InputError(
         f"problem must be a karush problem such as Lasso, or of a registered family; not {kind.__name__}"
     )

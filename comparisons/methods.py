@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from karush.comparisons.certify import read_answer
-from karush.comparisons.family import Family
+from karush.comparisons.family import Family, as_problem, family_of
+from karush.problems import arrays
 from karush.problems.errors import InputError, NotApplicable
 from karush.problems.problem import Problem
 from karush.problems.solution import NO_OPTIMUM, Solution, Status
@@ -51,7 +52,7 @@ def named_methods(family: Family, problem: Problem, name: str | None) -> list[Me
     """What a name may mean, best first: "lars", "dual/osqp", "osqp" (on any model) or "dual" (on any solver)."""
     references = reference_methods(family, problem)
     if name is None:
-        return references or model_methods(family, problem)
+        return references + model_methods(family, problem)
     wanted = str(name).lower().replace("-", "_").replace(" ", "_")
     if matches := [method for method in references if method.name == wanted]:
         return matches
@@ -89,14 +90,19 @@ def _compile(formulate: Callable[[Any], Model], problem: Problem) -> Any:
 
 def _external(compiled: Callable[[], Any], solver: str, problem: Problem, run: Run) -> Iterator[Solution]:
     from karush.comparisons import conic
+    from karush.comparisons.evaluation import values_kept
 
     model = compiled().model
     if solver not in conic.BACKENDS:
-        yield _through_cvxpy(model, solver, problem)
+        with values_kept(model.variables()):
+            solution = _through_cvxpy(model, solver, problem)
+        yield solution
         return
     for point in conic.attempts(compiled().program, solver, run):
-        compiled().unpack(point)
-        yield _read(model, problem, point.status, point.iterations, point.message)
+        with values_kept(model.variables()):
+            compiled().unpack(point)
+            solution = _read(model, problem, point.status, point.iterations, point.message)
+        yield solution
 
 
 def _through_cvxpy(model: Model, solver: str, problem: Problem) -> Solution:
@@ -127,3 +133,12 @@ def _read(model: Model, problem: Problem, status: Status, iterations: int | None
         if status not in NO_OPTIMUM and all(np.isfinite(value).all() for value in values.values()):
             values = problem.complete(values)
     return Solution(problem, values, status, iterations=iterations, message=message)
+
+
+def model(problem: Any, name: str | None = None) -> Model:
+    """A problem's CVXPY model, unsolved and your own to change: the first, or the one named."""
+    problem = as_problem(problem)
+    models = family_of(problem).models
+    if not models:
+        raise NotApplicable(f"a {type(problem).__name__} problem has no single CVXPY model")
+    return models[next(iter(models)) if name is None else arrays.choice("name", name, models)](problem)

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from karush.comparisons.certify import certify, checked_tol, read_answer
-from karush.comparisons.family import family_of, require_problem
+from karush.comparisons.family import family_of, as_problem
 from karush.comparisons.methods import Method, named_methods
 from karush.problems import arrays
 from karush.problems.certificate import TOL, Certificate
@@ -19,7 +19,7 @@ from karush.reference.run import Run
 
 
 def solve(
-    problem: Problem,
+    problem: Any,
     method: str | None = None,
     check: bool = True,
     *,
@@ -34,7 +34,7 @@ def solve(
     An answer that is not certified is retried, and the best one is returned as "inaccurate". With
     `check=False` there is one attempt, and the status is the solver's own claim.
     """
-    require_problem(problem)
+    problem = as_problem(problem)
     family = family_of(problem)
     run = Run(
         None if max_iter is None else arrays.count("max_iter", max_iter, minimum=0),
@@ -46,7 +46,7 @@ def solve(
     best = _first_that_applies(named_methods(family, problem, method), run, tolerance)
     if method is None and check and max_iter is None:
         for name in family.fallbacks:
-            if best.ok or run.seconds_left <= 0:
+            if best.ok or run.seconds_left <= 0 or best.method.endswith(f"/{name}"):
                 break
             again = replace(run, time_limit=run.seconds_left)
             try:

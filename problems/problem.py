@@ -57,6 +57,13 @@ class Problem(ABC):
     def answer_shapes(self) -> dict[str, Shape]:
         """Every name that an answer may have. The first is the main array, which may come alone."""
 
+    def named(self, answer: Any) -> Any:
+        """The answer with names for keys, for a problem that also takes others."""
+        return answer
+
+    def is_complex(self, name: str) -> bool:
+        return False
+
     def required(self) -> tuple[str, ...]:
         """The names that `complete` cannot do without."""
         return (next(iter(self.answer_shapes())),)

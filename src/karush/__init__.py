@@ -35,6 +35,7 @@ _HOMES = {
     ],
     "problems.isotonic": ["Isotonic"],
     "comparisons.isotonic_knots": ["choose_knots"],
+    "comparisons.methods": ["model"],
     "formulations.model": ["Model"],
     "reference.run": ["Run"],
     "comparisons.certify": ["certify"],
