@@ -38,7 +38,10 @@ BUILT_IN = (
     "svm",
 )
 # Problems that are built from others, and so have no place in the catalogue: their module, and their record's.
-_RECORDS = {"karush.comparisons.model_problem": "karush.comparisons.any_model"}
+_RECORDS = {
+    "karush.comparisons.variant": "karush.comparisons.variant_record",
+    "karush.comparisons.model_problem": "karush.comparisons.any_model",
+}
 
 Generator = Callable[[np.random.Generator, frozenset[str]], Any]  # (random numbers, features) -> problem
 

@@ -35,6 +35,7 @@ _HOMES = {
     ],
     "problems.isotonic": ["Isotonic"],
     "comparisons.isotonic_knots": ["choose_knots"],
+    "comparisons.variant": ["constrain"],
     "comparisons.methods": ["model"],
     "formulations.model": ["Model"],
     "reference.run": ["Run"],
