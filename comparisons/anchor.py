@@ -64,10 +64,14 @@ def checked(program: ConicProgram, point: ConicPoint) -> Anchor:
         ray = _farkas(program, z)
         return unproved if ray is None else Anchor("infeasible", x, ray, unproved.sizes)
     if point.status == "unbounded":
-        start = _descends(program, x) and next(
-            (a for a in anchors(program.without_objective()) if a.feasible), None
-        )
-        return Anchor("unbounded", start.x, z, start.sizes, feasible=True) if start else unproved
+        # A ray says nothing without a feasible point, and solvers offer one for infeasible problems too.
+        for start in anchors(program.without_objective()):
+            if start.status == "infeasible":
+                return start
+            if start.feasible:
+                proved = Anchor("unbounded", start.x, z, start.sizes, feasible=True)
+                return proved if _descends(program, x) else unproved
+        return unproved
     outline, y = program.outline(z)
     natural = Scales.at(outline, x, y)
     scales = natural.filled(outline, x, y)
@@ -105,9 +109,10 @@ def _dual_feasible(program: ConicProgram, x: Array, z: Array, scales: Scales) ->
         return x, np.zeros(len(z))
     free, sizes = sp.hstack([program.P, transposed[:, :zero]]), np.concatenate([scales.x, scales.y[:zero]])
     w = np.concatenate([x, z[:zero]])
-    found = repaired(
-        free, transposed[:, zero:], program.c, w, z[zero:], sizes, scales.gradient, program.dims, True
-    )
+    # Far out, as where log x has no maximum, a residual that looks like rounding can be worth a great deal.
+    worth = np.abs(program.c) @ np.abs(x) + x @ (program.P @ x) + np.abs(program.b) @ np.abs(z)
+    floors = np.minimum(scales.gradient, 1e3 * worth / np.maximum(np.abs(x), EPS * scales.x))
+    found = repaired(free, transposed[:, zero:], program.c, w, z[zero:], sizes, floors, program.dims, True)
     return None if found is None else (found[0][: len(x)], np.concatenate([found[0][len(x) :], found[1]]))
 
 

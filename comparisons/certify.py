@@ -8,7 +8,7 @@ from typing import Any, get_args
 
 import numpy as np
 
-from karush.comparisons.family import repair_for, as_problem
+from karush.comparisons.family import as_problem, repair_for
 from karush.problems import arrays
 from karush.problems.certificate import TOL, Certificate
 from karush.problems.errors import InputError

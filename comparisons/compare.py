@@ -5,18 +5,18 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from karush.comparisons.certify import checked_tol
 from karush.comparisons.comparison import Comparison, Row
-from karush.comparisons.family import Family, Probe, family_of, as_problem
+from karush.comparisons.family import Family, Probe, as_problem, family_of
 from karush.comparisons.methods import EXTERNAL, Method, model_methods, reference_methods
 from karush.comparisons.solve import attempt
 from karush.problems import arrays
 from karush.problems.certificate import TOL
 from karush.problems.errors import NotApplicable
-from karush.problems.problem import Problem
 from karush.problems.rounding import ratio
 from karush.problems.solution import NO_OPTIMUM, Solution
 from karush.reference.run import Run

@@ -71,6 +71,13 @@ class ConicProgram:
         lower = np.where(np.arange(len(b)) < self.dims.zero, b, -np.inf)
         return QP(self.P if self.P.nnz else None, self.c, merge @ A, lower, b), merge @ np.abs(z)
 
+    def with_rows(self, A: Matrix, b: Array, equal: bool) -> ConicProgram:
+        """With Ax = b, or else Ax ≤ b, after the equalities that it has."""
+        at, dims, rows = self.dims.zero, copy.copy(self.dims), sp.csr_array(self.A)
+        dims.zero, dims.nonneg = dims.zero + len(b) * equal, dims.nonneg + len(b) * (not equal)
+        stacked = sp.vstack([rows[:at], A, rows[at:]], format="csc")
+        return replace(self, A=stacked, b=np.concatenate([self.b[:at], b, self.b[at:]]), dims=dims)
+
     def without_objective(self) -> ConicProgram:
         return replace(self, P=sp.csc_array(self.P.shape), c=np.zeros(len(self.c)))
 
@@ -133,17 +140,23 @@ class Compiled:
             values.append(flat.reshape(each.shape, order="F")[()])
         return values
 
-    def pinned(self, values: Sequence[Any]) -> ConicProgram:
-        """The program with the tracked expressions held at these values."""
+    def _entries(self, values: Sequence[Any], imaginary: Any = np.imag) -> Array:
         parts = [
             np.ravel(part, order="F")
             for each, value in zip(self._track, values, strict=True)
-            for part in ((np.real(value), np.imag(value)) if each.is_complex() else (value,))
+            for part in ((np.real(value), imaginary(value)) if each.is_complex() else (value,))
         ]
-        program, dims = self.program, copy.copy(self.program.dims)
-        dims.zero += len(self._shift)
-        b = np.concatenate([np.concatenate(parts) + self._shift, program.b])
-        return replace(program, A=sp.vstack([self._selection, program.A], format="csc"), b=b, dims=dims)
+        return np.concatenate(parts)
+
+    def pinned(self, values: Sequence[Any]) -> ConicProgram:
+        """The program with the tracked expressions held at these values."""
+        return self.program.with_rows(self._selection, self._entries(values) + self._shift, equal=True)
+
+    def boxed(self, values: Sequence[Any], radii: Sequence[Any]) -> ConicProgram:
+        """The program with the tracked expressions held near these values."""
+        centre, radius = self._entries(values) + self._shift, self._entries(radii, np.real)
+        rows = sp.vstack([self._selection, -self._selection])
+        return self.program.with_rows(rows, np.concatenate([centre + radius, radius - centre]), equal=False)
 
     def _inverted(self, x: Array, z: Array) -> Any:
         every_z = np.zeros(len(self._kept))

@@ -106,7 +106,11 @@ class Evaluation:
                 continue
             nudge = _NUDGE * dense(args[k].size)
             square = np.ndim(nudge) == 2 and len(set(np.shape(nudge))) == 1
-            patterns = [np.where(np.real(values[k]) < 0, -1, 1), 1, *([np.eye(len(nudge))] if square else [])]
+            patterns: list[Any] = [
+                np.where(np.real(values[k]) < 0, -1, 1),
+                1,
+                *([np.eye(len(nudge))] if square else []),
+            ]
             changes = []
             for pattern in patterns:
                 moved = [*values[:k], values[k] + pattern * nudge, *values[k + 1 :]]
@@ -165,7 +169,7 @@ def _membership(constraint: Any) -> Membership:
         )
     if isinstance(constraint, kinds.RSOC):
         axis = constraint.axis
-        return lambda x, y, z: (
+        return lambda y, z, x: (
             (np.sum(least(x) ** 2, axis=axis if x[0].ndim == 2 else None) <= 2 * y[1] * z[1])
             & (np.minimum(y[1], z[1]) >= 0)
         )

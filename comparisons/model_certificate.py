@@ -5,20 +5,19 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import cvxpy as cp
 import numpy as np
 
-from karush.comparisons.anchor import Anchor, by_interior_point
+from karush.comparisons.anchor import Anchor, anchors
 from karush.comparisons.evaluation import Breach, Evaluation
 from karush.problems.arrays import dense
 from karush.problems.certificate import Certificate, Condition, duality_gap, measure
 from karush.problems.problem import Values
-from karush.problems.qp_certificate import certify_optimal
 from karush.problems.rounding import ROUNDING
-from karush.problems.solution import NO_OPTIMUM, Solution
-from karush.reference.run import Run
+from karush.problems.solution import NO_OPTIMUM
 
 if TYPE_CHECKING:
     from karush.comparisons.model_problem import ModelProblem
@@ -37,10 +36,11 @@ def certify_point(problem: ModelProblem, values: Values, tol: float) -> Certific
                 f"; {broken.reason}" if broken.verdict == "refuted" else ""
             )
             return Certificate("refuted", reason, tol, problem.objective(values))
-        tried.append(_against(problem, values, anchor, tol))
-        # A failed solve gives no sizes to trust, so it settles nothing while others remain.
-        if tried[-1].verdict != "inconclusive" and anchor.status == "optimal" and anchor.feasible:
-            return tried[-1]
+        certificate, is_sharp = _against(problem, values, anchor, tol)
+        tried.append(certificate)
+        # A rough solve may miss a small error, and a failed one gives no sizes to trust.
+        if (certificate.ok and is_sharp) or (certificate.verdict == "refuted" and anchor.status == "optimal"):
+            return certificate
     return min(tried, key=lambda certificate: (certificate.verdict == "inconclusive", certificate.error))
 
 
@@ -129,8 +129,8 @@ def brief(node: Any) -> str:
     return text if len(text) <= 60 else f"{text[:36]} … {text[-20:]}"
 
 
-def _against(problem: ModelProblem, values: Values, anchor: Anchor, tol: float) -> Certificate:
-    """Everything here is in the sense of minimising."""
+def _against(problem: ModelProblem, values: Values, anchor: Anchor, tol: float) -> tuple[Certificate, bool]:
+    """Also says whether the anchor's own gap is far below tol. Everything is in the sense of minimising."""
     sizes, best_values = problem.sizes_at(anchor), problem.values_at(anchor.x)
     at, at_best = problem.evaluation(values, sizes), problem.evaluation(best_values, sizes)
     conditions = feasibility(problem, at, values)
@@ -140,7 +140,7 @@ def _against(problem: ModelProblem, values: Values, anchor: Anchor, tol: float) 
         conditions.append(
             Condition("primal", np.inf, np.inf, f"the objective is {problem.sense * objective} there")
         )
-        return Certificate.judge(conditions, tol, problem.sense * objective)
+        return Certificate.judge(conditions, tol, problem.sense * objective), True
 
     is_witness = _is_witness(problem, anchor) and np.isfinite(least)
     basis = best if is_witness else ours
@@ -171,10 +171,9 @@ def _against(problem: ModelProblem, values: Values, anchor: Anchor, tol: float) 
     if trusted and scale > 0:
         conditions += _parts_of_the_gap(problem, at, anchor, objective - bound, scale)
         if all(condition.value <= tol for condition in conditions):
-            conditions += _distance(problem, values, best_values, sizes, anchor, tol)
-    return Certificate.judge(
-        conditions, tol, problem.sense * objective, problem.sense * bound if trusted else np.nan
-    )
+            conditions += _distance(problem, values, best_values, sizes, least + rounding, tol)
+    shown = problem.sense * objective, problem.sense * bound if trusted else np.nan
+    return Certificate.judge(conditions, tol, *shown), least - bound <= 1e-3 * tol * scale + rounding
 
 
 def objective_scale(problem: ModelProblem, at: Evaluation) -> float:
@@ -220,21 +219,28 @@ def _parts_of_the_gap(
 
 
 def _distance(
-    problem: ModelProblem, values: Values, best: Values, sizes: Values, anchor: Anchor, tol: float
+    problem: ModelProblem, values: Values, best: Values, sizes: Values, ceiling: float, tol: float
 ) -> list[Condition]:
-    """A gap of tol should put a point within √tol of an optimum. On a nearly flat QP it does not, so a
-    point further off is either another optimum or wrong, and the QP's own certificate says which."""
-    program = problem.compiled.program
-    apart = max(np.max(difference) for difference in _differences(values, best, sizes).values())
-    if not (program.is_qp and program.P.nnz) or apart <= np.sqrt(tol):
+    """A gap of tol should put a point within about √tol of an optimum, but a flat objective lets it stray.
+    A point further off is either another optimum or wrong: it is wrong if the dual bound over a small box
+    around it is above `ceiling`, which a feasible point attains."""
+    program, radius = problem.compiled.program, 2 * np.sqrt(tol)
+    apart = max(float(np.max(difference)) for difference in _differences(values, best, sizes).values())
+    if apart <= radius or (program.is_qp and not program.P.nnz):
         return []
-    lifted = by_interior_point(problem.compiled.pinned([values[name] for name in problem.variables]), Run())
-    if lifted.status != "optimal":
-        return []
-    hint = Solution(program.qp, {"x": anchor.x, "y": anchor.z}, "optimal")
-    finding = f"the objective is nearly flat, but has another optimum: {_largest_change(values, best, sizes)}"
-    return [
-        replace(c, value=c.value**2, proven=c.proven**2, finding=finding)
-        for c in certify_optimal(program.qp, lifted.x, None, hint, 0.5).conditions
-        if c.name == "distance"
+    centre = [values[name] for name in problem.variables]
+    scales = [
+        np.maximum(np.maximum(np.abs(best[name]), np.abs(values[name])), sizes[name])
+        for name in problem.variables
     ]
+    boxed = anchors(problem.compiled.boxed(centre, [radius * scale for scale in scales]))
+    limit = ceiling - problem.compiled.offset
+    for nearby in islice((anchor for anchor in boxed if anchor.status == "optimal"), 3):
+        if nearby.bound > limit:
+            break
+        if nearby.x @ (program.c + program.P @ nearby.x / 2) <= limit:
+            return []
+    else:
+        return []
+    finding = f"the objective is nearly flat, but no optimum is near: {_largest_change(values, best, sizes)}"
+    return [Condition("distance", apart, apart, finding)]

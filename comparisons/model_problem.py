@@ -93,7 +93,15 @@ class ModelProblem(Problem):
         return dict(zip(self.variables, self.compiled.tracked(x), strict=True))
 
     def sizes_at(self, anchor: Anchor) -> Values:
-        return {name: np.abs(size) for name, size in self.values_at(anchor.sizes).items()}
+        """How large each entry would have to be to matter. One large entry of a cone can overstate that
+        for the others, so it is capped by the variable's largest value, unless that is noise."""
+        sizes = {}
+        for (name, size), value in zip(
+            self.values_at(anchor.sizes).items(), self.values_at(anchor.x).values(), strict=True
+        ):
+            largest, size = np.abs(value).max(), np.abs(size)
+            sizes[name] = np.minimum(size, largest) if np.any(np.abs(value) > 1e-5 * size) else size
+        return sizes
 
     def evaluation(self, values: Values, sizes: Values | None = None) -> Evaluation:
         def by_id(named: Values) -> dict[int, Array]:

@@ -8,12 +8,11 @@ from dataclasses import replace
 from typing import Any
 
 from karush.comparisons.certify import certify, checked_tol, read_answer
-from karush.comparisons.family import family_of, as_problem
+from karush.comparisons.family import as_problem, family_of
 from karush.comparisons.methods import Method, named_methods
 from karush.problems import arrays
 from karush.problems.certificate import TOL, Certificate
 from karush.problems.errors import NotApplicable
-from karush.problems.problem import Problem
 from karush.problems.solution import NO_OPTIMUM, Solution
 from karush.reference.run import Run
 

@@ -221,3 +221,21 @@ def test_convexity_is_judged_relative_to_scale(x):
 def test_what_cannot_be_checked_is_refused(x, build, message):
     with pytest.raises(ValueError, match=message):
         kr.certify(build(x), {x: [1, 1]})
+
+
+def test_less_common_pieces(x):
+    t, wide = cp.Variable(nonneg=True), cp.Variable((2, 2, 2))
+    for problem in [
+        cp.Problem(cp.Minimize(cp.perspective(cp.sum_squares(x), t) + t), [cp.sum(x) == 2]),
+        cp.Problem(cp.Minimize(cp.sum_squares(x - 2) + cp.transforms.indicator([x <= 1]))),
+        cp.Problem(cp.Minimize(cp.sum_squares(wide - 1)), [cp.sum(wide, axis=1) <= 1]),
+        cp.Problem(cp.Minimize(t), [cp.RSOC(t, cp.Constant(2.0), x), x >= 1]),
+        cp.Problem(cp.Minimize(cp.max(cp.cumsum(x))), [cp.NonNeg(x - 1), cp.Zero(x[0] - 2)]),
+    ]:
+        solution = kr.solve(problem)
+        assert solution.status == "optimal", solution
+        assert solution.objective == pytest.approx(problem.solve(solver="CLARABEL"), rel=1e-6)
+        for factor in (0.99, 1.01):
+            assert (
+                kr.certify(problem, {v: factor * v.value for v in problem.variables()}).verdict == "refuted"
+            )
