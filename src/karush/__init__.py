@@ -41,6 +41,7 @@ _HOMES = {
     "reference.run": ["Run"],
     "comparisons.certify": ["certify"],
     "comparisons.solve": ["solve"],
+    "comparisons.prices": ["prices"],
     "comparisons.compare": ["compare"],
     "comparisons.comparison": ["Comparison"],
     "comparisons.datasets": ["dataset"],
