@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count, islice
 from typing import Any
 
@@ -77,7 +77,7 @@ class Prices(Result):
         if isinstance(key, cp.Constraint):
             name = self._ids.get(key.id)
         elif isinstance(key, int | np.integer) and -len(self._names) <= key < len(self._names):
-            name = self._names[key]
+            name = self._names[int(key)]
         if name in self.by_name:
             return self.by_name[name]
         if name in self._groups:
@@ -150,6 +150,8 @@ def _optimum(problem: ModelProblem) -> tuple[Anchor, Certificate]:
                 "unbounded": "add a constraint that limits it (kr.conflict is for infeasible problems)",
             }
             raise InputError(f"the problem is {anchor.status}, so it has no prices: {advice[anchor.status]}")
+        # Where the data give a variable no size, a solver leaves noise in place of zero.
+        anchor = replace(anchor, x=np.where(anchor.sizes > 0, anchor.x, 0.0))
         certificate = problem.certify(problem.values_at(anchor.x), _TOL)
         if certificate.ok and not _closes_the_gap(problem, anchor):
             certificate = Certificate("inconclusive", "the multipliers did not pass our checks", _TOL)
@@ -163,7 +165,8 @@ def _closes_the_gap(problem: ModelProblem, anchor: Anchor) -> bool:
     """Whether these multipliers prove the optimum, which the certificate may have from another solve."""
     values = problem.values_at(anchor.x)
     terms = np.max(problem.evaluation(values, problem.sizes_at(anchor)).of(problem.goal.expr).size)
-    gap = problem.sense * problem.objective(values) - anchor.bound - problem.compiled.offset
+    program = problem.compiled.program
+    gap = abs(anchor.z @ (program.b - program.A @ anchor.x))
     return anchor.status == "optimal" and bool(gap <= _TOL * terms)
 
 
@@ -181,7 +184,7 @@ def _priced(problem: ModelProblem, anchor: Anchor, rows: Mapping[str, Rows]) -> 
         binding[used] = face.binding[index[used]]
     found, position = {}, 0
     for name, each in rows.items():
-        at, shape = slice(position, position := position + np.size(each.index)), np.shape(each.index)
+        at, shape = slice(position, position := position + np.size(each.row)), np.shape(each.row)
         parts = (low[at] + 0.0, high[at] + 0.0, value[at] + 0.0, binding[at])
         found[name] = Price(*(part.reshape(shape) if shape else part.item() for part in parts))
     return found

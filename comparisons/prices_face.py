@@ -93,7 +93,7 @@ def _piece(kind: str, shape: Any, s: Array, z: Array) -> Piece:
     """Nothing inside the cone, the normal on its surface, and the whole dual cone at its apex."""
     if kind == "psd":
         return _semidefinite(shape, s, z)
-    s_size, z_size = np.linalg.norm(s), np.linalg.norm(z)
+    s_size, z_size = float(np.linalg.norm(s)), float(np.linalg.norm(z))
     square = abs(s @ z) <= 1e-3 * s_size * z_size and min(s_size, z_size) > 1e-8
     if square and kind == "exp" and np.abs(s[1:]).max() < _CURVED * 1e-2 * s_size:
         return Piece(np.eye(3)[:, 1:], z[1:])  # the one edge at which the surface has a kink

@@ -18,9 +18,9 @@ _KINDS = cp.constraints
 
 
 class Rows(NamedTuple):
-    """The derivative of the minimum is `weight * z[index]`. An entry with no row has weight zero."""
+    """The derivative of the minimum is `weight * z[row]`. An entry with no row has weight zero."""
 
-    index: Array
+    row: Array
     weight: Array
 
 
@@ -78,7 +78,7 @@ def _bounds(problem: ModelProblem, taken: dict[str, Rows]) -> Iterator[tuple[str
     spare = np.diff(A.indptr) == 1
     spare[: program.dims.zero] = spare[program.dims.zero + program.dims.nonneg :] = False
     for rows in taken.values():
-        spare[rows.index[rows.weight != 0]] = False
+        spare[rows.row[rows.weight != 0]] = False
     unclaimed = defaultdict(list)
     for row in np.flatnonzero(spare)[::-1]:
         unclaimed[A.indices[A.indptr[row]] + 1, A.data[A.indptr[row]], program.b[row]].append(row + 1)
