@@ -42,6 +42,9 @@ def compare(
     pieces = family.probes(problem, basis.values) if family.probes and basis is not None else None
     if pieces is None:
         rows += _run_side(model_methods(family, problem, solvers), tol, time_limit, _FIRST_LIMIT)
+        # With no reference solver, the second opinion has to be another external one.
+        if solvers == list(EXTERNAL) and [row.is_model for row in rows if row.verdict != "skipped"] == [True]:
+            rows += _run_side(model_methods(family, problem, ["scs"]), tol, time_limit, _FIRST_LIMIT)
     anchor = next((row.solution for row in rows if row.certified), None)
     rows = [_measured(family, row, anchor) for row in rows]
     if pieces is not None:

@@ -123,9 +123,10 @@ class Comparison(Result):
         if not self._ran(is_model=True):
             notes.append("No CVXPY model applies, so the reference solver's certificate decides.")
         elif not self._ran(is_model=False):
-            notes.append(
-                "No reference solver applies, so the external solves and their certificates are the evidence."
+            count = {1: "one external solve", 2: "two external solves"}.get(
+                len(self._ran(is_model=True)), "the external solves"
             )
+            notes.append(f"No reference solver applies, so {count} and the certificate are the evidence.")
         headline = f"{'ok' if self.ok else 'FAILED'}: {outcome}\n{self.title}"
         return View(
             headline, [Grid(columns, [_cells(row) for row in self.rows], formats)], [*notes, *self.remarks]

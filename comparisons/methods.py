@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from karush.formulations.model import Model
 
 EXTERNAL = ("clarabel", "osqp")
+_TIGHTER = {"scs": {"eps_abs": 1e-11, "eps_rel": 1e-11, "max_iters": 50_000}}
 _DUAL_CLAIMS: dict[Status, Status] = {"infeasible": "unbounded", "unbounded": "infeasible"}
 
 
@@ -114,7 +115,7 @@ def _through_cvxpy(model: Model, solver: str, problem: Problem) -> Solution:
         raise NotApplicable(f"{solver} cannot take this model's cones") from None
     try:
         with warnings.catch_warnings(action="ignore"):  # the certificate says how accurate it is
-            model.solve(solver=solver.upper(), warm_start=False)
+            model.solve(solver=solver.upper(), warm_start=False, **_TIGHTER.get(solver, {}))
     except cp.SolverError as error:
         return Solution(problem, {}, "inaccurate", message=str(error))
     if model.status not in cp.settings.SOLUTION_PRESENT:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import difflib
 from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property
 from types import SimpleNamespace
 from typing import Any, Self
 
@@ -13,13 +14,16 @@ import numpy as np
 from karush.comparisons.family import as_problem
 from karush.comparisons.methods import model
 from karush.comparisons.model_problem import ModelProblem
+from karush.comparisons.solve import solve
 from karush.comparisons.variant_certificate import certify_variant
+from karush.comparisons.variant_changes import changes_at
 from karush.comparisons.variant_completion import derived
 from karush.formulations.model import Model
 from karush.problems.arrays import Array, dense
 from karush.problems.certificate import Certificate
 from karush.problems.errors import InputError
 from karush.problems.problem import Problem, Shape, Values
+from karush.problems.solution import Solution
 
 Rule = Callable[[Any], Any]  # the model's named parts -> a constraint, or a list of them
 
@@ -73,7 +77,11 @@ class Variant(ModelProblem):
             constraints |= made
             groups[name] = list(made)
         super().__init__(Model(start.objective, constraints))
-        parts = {name: vars(v)[name] for name in base.answer_shapes() if name in vars(v)}
+        # The main array comes first, and a lone number such as an intercept is never that.
+        shared = sorted(
+            (name for name in base.answer_shapes() if name in vars(v)), key=lambda name: not v[name].shape
+        )
+        parts = {name: v[name] for name in shared}
         self._store(base=base, added={**earlier, **added}, groups=groups, v=v, parts=parts | self.variables)
 
     def __getattr__(self, name: str) -> Any:
@@ -90,6 +98,13 @@ class Variant(ModelProblem):
     def replace(self, **changes: Any) -> Self:
         """The same constraints on a changed base. Their functions are called again."""
         return type(self)(self.base.replace(**changes), self.added)
+
+    @cached_property
+    def base_solution(self) -> Solution:
+        return solve(self.base)
+
+    def remarks(self, values: Values) -> list[str]:
+        return changes_at(self, Solution(self, values, "optimal")).summary()
 
     def model(self) -> Model:
         built = super().model()

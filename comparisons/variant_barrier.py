@@ -17,7 +17,7 @@ from karush.problems.solution import NO_OPTIMUM, Solution
 from karush.reference.barrier import minimise
 from karush.reference.run import Run
 
-_MOST_VARIABLES, _MOST_ROWS = 700, 3000
+_MOST_VARIABLES, _MOST_ROWS, _MOST_ENTRIES = 700, 3000, 20_000_000
 
 
 def barrier(problem: ModelProblem, run: Run) -> Solution:
@@ -25,21 +25,28 @@ def barrier(problem: ModelProblem, run: Run) -> Solution:
         raise NotApplicable("there is no quadratic constraint")
     curved = {name: form for name, c in problem.constraints.items() if (form := _quadratic(c))}
     rest = [constraint for name, constraint in problem.constraints.items() if name not in curved]
-    tracked = [*problem.variables.values(), *(side for form in curved.values() for side in form)]
-    compiled = Compiled(cp.Problem(problem.goal, rest), track=tracked)
+    # CVXPY would give each squared residual a variable and an equality, which only slow Newton's method.
+    goal = [(problem.sense * weight, term, under_square(term)) for weight, term in terms(problem.goal.expr)]
+    squared = [abs(weight) ** 0.5 * inner for weight, _, inner in goal if inner is not None]
+    others = sum(weight * cp.sum(term) for weight, term, inner in goal if inner is None)
+    sides = [cp.hstack([*squared, np.zeros(1)]), *(side for form in curved.values() for side in form)]
+    compiled = Compiled(cp.Problem(cp.Minimize(others), rest), track=[*problem.variables.values(), *sides])
     program, count = compiled.program, len(problem.variables)
     if not program.is_qp:
         raise NotApplicable("the model is not a QP with convex quadratic constraints")
+    if len(program.c) * sum(side.size for side in sides) > _MOST_ENTRIES:
+        raise NotApplicable(f"it is dense, and its squares would hold over {_MOST_ENTRIES:,} entries")
     if len(program.c) > _MOST_VARIABLES or len(program.b) > _MOST_ROWS:
         raise NotApplicable(f"it is dense, and takes up to {_MOST_VARIABLES} variables and {_MOST_ROWS} rows")
 
     A, b, equal = program.A.toarray(), program.b, program.dims.zero
     triples: list[Any] = [(None, row, -limit) for row, limit in zip(A[equal:], b[equal:], strict=True)]
-    maps = _affine_maps(compiled, tracked[count:], problem)
+    (F, g), *maps = _affine_maps(compiled, sides, problem)
+    P, q = program.P.toarray() + 2 * F.T @ F, program.c + 2 * F.T @ g
     for (R, d), (a, r) in zip(maps[::2], maps[1::2], strict=True):
         triples.append((2 * R.T @ R, 2 * R.T @ d + a[0], d @ d + r[0]))
     equalities = (A[:equal], b[:equal]) if equal else ()
-    status, found, message = minimise(QCQP(program.P.toarray(), program.c, triples, *equalities).form, run)
+    status, found, message = minimise(QCQP(P, q, triples, *equalities).form, run)
     if status in NO_OPTIMUM or "x" not in found:
         return run.finish(problem, {}, status, message)
     values = dict(zip(problem.variables, compiled.tracked(found["x"])[:count], strict=True))

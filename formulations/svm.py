@@ -32,12 +32,12 @@ def primal(problem: SVM) -> Model:
     parts = (
         {"coef": w, "intercept": level - problem.space.centre @ w}
         if problem.is_linear
-        else {"intercept": level}
+        else {"intercept": level, "alpha": _expansion(features, t) @ w}
     )
 
     def answer() -> Values:
         alpha = _spread(problem, constraints["margins"].dual_value)
-        return {"alpha": alpha} | {name: part.value for name, part in parts.items()}
+        return {name: part.value for name, part in parts.items()} | {"alpha": alpha}
 
     return Model(cp.Minimize(objective), constraints, answer=answer, slack=slack, scores=scores, **parts)
 
@@ -70,6 +70,12 @@ def _features(problem: SVM) -> Matrix:
     sizes, directions = np.linalg.eigh(_gram(problem))
     kept = sizes >= np.finfo(float).eps * sizes[-1]
     return directions[:, kept] * np.sqrt(sizes[kept])
+
+
+def _expansion(features: Matrix, signs: Array) -> Array:
+    """The map from w to the least alpha with the same scores, since the kernel's features are orthogonal."""
+    norms = (features**2).sum(axis=0)
+    return signs[:, None] * features / np.where(norms > 0, norms, np.inf)
 
 
 def _gram(problem: SVM) -> Array:

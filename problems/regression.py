@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -13,6 +13,8 @@ from karush.problems.arrays import Array, Matrix
 from karush.problems.design import Design
 from karush.problems.problem import Problem, Shape, Values
 from karush.problems.rounding import EPS
+
+_FROM_DATA_ALONE = ("design", "_centred", "target", "spread", "correlations")
 
 
 class Tabular(Problem):
@@ -50,6 +52,17 @@ class Regression(Tabular):
     @cached_property
     def design(self) -> Design:
         return Design(self.X, self.weights, self.intercept)
+
+    def replace(self, **changes: Any) -> Self:
+        """A new lam keeps the validated data, and what has been worked out from the data alone."""
+        if changes.keys() != {"lam"} or "lam" not in vars(self):
+            return super().replace(**changes)
+        kind, changed = type(self), object.__new__(type(self))
+        shared = {name: getattr(self, name) for name in _FROM_DATA_ALONE if hasattr(kind, name)}
+        stale = {name for name in vars(self) if isinstance(getattr(kind, name, None), cached_property)}
+        changed._store(**{name: value for name, value in vars(self).items() if name not in stale}, **shared)
+        changed._store(lam=arrays.number("lam", changes["lam"], minimum=0))
+        return changed
 
     def answer_shapes(self) -> dict[str, Shape]:
         return {"coef": (self.X.shape[1],), "intercept": ()}

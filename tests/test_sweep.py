@@ -1,0 +1,69 @@
+"""Sweeps, against cold solves and closed forms."""
+
+import cvxpy as cp
+import numpy as np
+import pytest
+
+import karush as kr
+
+DIABETES = kr.dataset("diabetes", standardised=True)
+LASSO = kr.Lasso(**DIABETES, lam=100)
+LAMS = np.geomspace(2e4, 10, 6)
+
+
+@pytest.mark.parametrize("kind", [kr.Lasso, kr.Ridge])
+def test_a_path_matches_cold_solves_and_shares_its_data(kind):
+    result = kr.sweep(kind(**DIABETES, lam=1), lam=LAMS)
+    cold = [kr.solve(kind(**DIABETES, lam=lam)) for lam in LAMS]
+    assert all(solution.certificate.ok for solution in result.solutions)
+    assert result["coef"] == pytest.approx(np.array([s["coef"] for s in cold]), abs=1e-5)
+    assert result.objectives == pytest.approx([s.objective for s in cold])
+    assert len({id(solution.problem.design) for solution in result.solutions}) == 1
+
+
+def test_a_variant_sweeps_its_base_in_parallel():
+    result = kr.sweep(kr.constrain(LASSO, sign=lambda v: v.coef >= 0), "lam", LAMS, n_jobs=2)
+    truth = kr.sweep(LASSO.replace(positive=True), lam=LAMS, check=False)
+    assert result.ok and result["coef"] == pytest.approx(truth["coef"], abs=1e-5)
+    assert truth.solutions[0].certificate is None
+
+
+def test_an_svm_starts_from_a_larger_c():
+    svm = kr.SVM([[-1.0], [1.0]], [-1, 1])
+    assert kr.sweep(svm, C=[10, 0.25, 0.1, 1])["coef"].ravel() == pytest.approx([1, 0.5, 0.2, 1])
+
+
+def test_infeasible_points_are_shown():
+    def budgeted(total):
+        return kr.constrain(LASSO, sign=lambda v: v.coef >= 0, budget=lambda v: cp.sum(v.coef) == total)
+
+    result = kr.sweep(budgeted, [5, -1, 10])
+    assert result.ok and result.statuses == ["optimal", "infeasible", "optimal"]
+    assert result["coef"].sum(axis=1) == pytest.approx([5, np.nan, 10], nan_ok=True)
+    assert "1 infeasible" in repr(result) and result.to_dict()["objectives"][1] is None
+
+
+def test_a_parameter_is_restored():
+    x, floor = cp.Variable(name="x"), cp.Parameter(name="floor", value=7.0)
+    problem = cp.Problem(cp.Minimize(x**2), [x >= floor])
+    assert kr.sweep(problem, floor, [1, 2]).objectives == pytest.approx([1, 4])
+    assert kr.sweep(problem, floor=[3]).objectives == pytest.approx([9])
+    variant = kr.constrain(LASSO, floor=lambda v: v.coef[0] == floor)
+    assert kr.sweep(variant, floor, [1, 2])["coef"][:, 0] == pytest.approx([1, 2])
+    assert floor.value == 7 and x.value is None
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"lamb": [1]}, "no argument 'lamb'"),
+        ({"lam": []}, "no values"),
+        ({"lam": 3}, "must be a sequence"),
+        ({"lam": [1, -1]}, "lam"),
+        ({"lam": [1], "l2": [1]}, "one range"),
+        ({"lam": [1], "n_jobs": 0}, "n_jobs"),
+    ],
+)
+def test_bad_ranges_are_named(arguments, message):
+    with pytest.raises(kr.InputError, match=message):
+        kr.sweep(LASSO, **arguments)
