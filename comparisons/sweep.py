@@ -120,14 +120,15 @@ def _read(problem: Any, over: Sequence[Any]) -> tuple[str, Step, Any]:
             "or sweep(function, values)"
         )
     what, values = over
-    cvxpy = sys.modules.get("cvxpy")
-    source = problem if cvxpy and isinstance(problem, cvxpy.Problem) else getattr(problem, "source", None)
-    parameters = [] if source is None else source.parameters()
+    parameters = []
+    if "cvxpy" in sys.modules:  # a family's own sweep need not load it
+        from karush.comparisons.variant import parameters_of
+
+        parameters = parameters_of(problem)
     if parameter := [p for p in parameters if p is what or (isinstance(what, str) and p.name() == what)]:
         return parameter[0].name(), lambda _, value: _at_parameter(problem, parameter[0], value), values
-    if not isinstance(what, str) or source is problem:
+    if not isinstance(what, str) or (first := as_problem(problem)) is not problem:
         raise InputError(f"{what} is not a parameter of the problem")
-    first = as_problem(problem)
     return what, lambda last, value: (last or first).replace(**{what: value}), values
 
 

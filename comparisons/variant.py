@@ -57,6 +57,8 @@ class Variant(ModelProblem):
     added: dict[str, Rule]
     groups: dict[str, list[str]]
     v: Names
+    canonical: dict[str, Callable[[Array], Array]]
+    parameters: list[cp.Parameter]
     parts: dict[str, cp.Expression]
 
     def __init__(self, problem: Problem, added: Mapping[str, Rule]) -> None:
@@ -83,6 +85,10 @@ class Variant(ModelProblem):
         )
         parts = {name: v[name] for name in shared}
         self._store(base=base, added={**earlier, **added}, groups=groups, v=v, parts=parts | self.variables)
+        # Earlier constraints arrive with their parameters' values in place of the parameters.
+        self._store(
+            canonical=start.canonical, parameters=[*parameters_of(problem), *self.source.parameters()]
+        )
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or "base" not in self.__dict__:
@@ -108,7 +114,7 @@ class Variant(ModelProblem):
 
     def model(self) -> Model:
         built = super().model()
-        built.v = Names(**vars(self.v))
+        built.v, built.canonical = Names(**vars(self.v)), self.canonical
         return built
 
     def named(self, answer: Any) -> Any:
@@ -131,6 +137,10 @@ class Variant(ModelProblem):
 
     def complete(self, values: Values) -> Values:
         if self.variables.keys() - values.keys():
+            values = {
+                **values,
+                **{name: to(values[name]) for name, to in self.canonical.items() if name in values},
+            }
             values = {**values, **derived(self, values)}
         at = self.evaluation(values)
         return {
@@ -149,6 +159,13 @@ class Variant(ModelProblem):
 
     def labels(self, name: str) -> tuple[str, ...] | None:
         return self.base.labels(name) if name in self.base.answer_shapes() else None
+
+
+def parameters_of(problem: Any) -> list[cp.Parameter]:
+    if isinstance(problem, Variant):
+        return problem.parameters
+    source = problem.source if isinstance(problem, ModelProblem) else problem
+    return source.parameters() if isinstance(source, cp.Problem) else []
 
 
 def _made(name: str, rule: Rule, v: Names) -> dict[str, cp.Constraint]:

@@ -13,5 +13,7 @@ changes = kr.changes(variant)
 print(changes)
 
 slopes = np.diff(changes.after["fitted"]) / np.diff(x)
-assert changes.ok and changes.binding == ["slope"]
-assert slopes.min() > -1e-6 and np.isclose(slopes.max(), 3)
+assert changes.ok
+assert changes.binding == ["slope"]
+assert slopes.min() > -1e-6
+assert np.isclose(slopes.max(), 3)

@@ -13,4 +13,5 @@ print(comparison, kr.changes(variant), sep="\n\n")
 
 coef = kr.solve(variant)["coef"]
 assert comparison.ok
-assert coef.min() > -1e-9 and np.isclose(coef.sum(), 40)
+assert coef.min() > -1e-9
+assert np.isclose(coef.sum(), 40)

@@ -25,4 +25,5 @@ print("accuracy:", [float(np.mean(solution.predict(X) == y)) for solution in tra
 
 disparities = trade_off["coef"] @ (X[group].mean(axis=0) - X[~group].mean(axis=0))
 assert trade_off.ok
-assert np.allclose(disparities, limits) and np.all(np.diff(trade_off.objectives) > 0)
+assert np.allclose(disparities, limits)
+assert np.all(np.diff(trade_off.objectives) > 0)

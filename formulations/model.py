@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 import cvxpy as cp
 
+from karush.problems.arrays import Array
 from karush.problems.problem import Values
 
 
@@ -32,3 +33,5 @@ class Model(cp.Problem):
         self.v = SimpleNamespace(**expressions)
         self.answer = answer or (lambda: {name: part.value for name, part in expressions.items()})
         self.is_dual = is_dual
+        # For a part of the answer that has many equivalent values: the map from any to the one that `v` gives.
+        self.canonical: dict[str, Callable[[Array], Array]] = {}

@@ -39,7 +39,10 @@ def primal(problem: SVM) -> Model:
         alpha = _spread(problem, constraints["margins"].dual_value)
         return {name: part.value for name, part in parts.items()} | {"alpha": alpha}
 
-    return Model(cp.Minimize(objective), constraints, answer=answer, slack=slack, scores=scores, **parts)
+    model = Model(cp.Minimize(objective), constraints, answer=answer, slack=slack, scores=scores, **parts)
+    if not problem.is_linear:
+        model.canonical["alpha"] = lambda alpha: _expansion(features, t) @ (features.T @ (t * alpha))
+    return model
 
 
 def dual(problem: SVM) -> Model:

@@ -26,7 +26,8 @@ def test_a_slack_constraint_changes_nothing(family, features):
     solution = kr.solve(variant)
     assert solution.status == "optimal"
     assert solution.objective == pytest.approx(truth.objective, rel=1e-6)
-    assert kr.certify(variant, truth).ok and kr.certify(variant, solution[main]).ok
+    assert kr.certify(variant, truth).ok
+    assert kr.certify(variant, solution[main]).ok
     assert kr.certify(variant, 1.05 * truth[main] + 0.01).verdict == "refuted"
     assert kr.changes(variant).binding == []
 
@@ -36,7 +37,8 @@ def test_a_slack_constraint_changes_nothing(family, features):
 def test_verdicts_match_the_positive_lasso(unit, offset):
     problem = LASSO.replace(y=unit * (LASSO.y + offset), lam=unit * 1000)
     variant, truth = signed(problem), kr.solve(problem.replace(positive=True))
-    assert kr.certify(variant, truth).ok and kr.certify(variant, truth["coef"]).ok
+    assert kr.certify(variant, truth).ok
+    assert kr.certify(variant, truth["coef"]).ok
     assert kr.solve(variant).predict(LASSO.X) == pytest.approx(truth.predict(LASSO.X))
     wrong = [
         kr.solve(problem.replace(positive=True, lam=1.001 * problem.lam))["coef"],
@@ -50,7 +52,8 @@ def test_another_optimum_gets_its_own_intercept():
     column = LASSO.X[:, 2]
     variant = signed(kr.Lasso(np.column_stack([column, column + 50]), LASSO.y, lam=100))
     total = kr.solve(variant)["coef"].sum()
-    assert kr.certify(variant, [total, 0]).ok and kr.certify(variant, [0, total]).ok
+    assert kr.certify(variant, [total, 0]).ok
+    assert kr.certify(variant, [0, total]).ok
 
 
 def test_every_supplied_part_is_checked():
@@ -74,6 +77,14 @@ def test_a_kernel_svm_predicts():
     assert solution.predict(X)[0] == -svm.y[0]
 
 
+def test_any_expansion_of_a_low_rank_kernel_is_accepted():
+    X = np.random.default_rng(0).normal(size=(30, 2))
+    svm = kr.SVM(X, np.sign(np.hypot(*X.T) - 1), kernel="poly", degree=2, coef0=1.0)
+    variant, alpha = kr.constrain(svm, far=lambda v: v.scores <= 1e3), kr.solve(svm)["alpha"]
+    assert kr.certify(variant, alpha).ok
+    assert kr.certify(variant, 1.001 * alpha).verdict == "refuted"
+
+
 @pytest.mark.parametrize(
     "ball",
     [
@@ -87,7 +98,8 @@ def test_the_barrier_finds_ridge_in_a_ball(ball):
     ridge = kr.solve(kr.Ridge(**DIABETES, lam=200))["coef"]
     variant = kr.constrain(kr.Ridge(**DIABETES, lam=0), ball=lambda v: ball(v.coef, np.linalg.norm(ridge)))
     comparison = kr.compare(variant)
-    assert comparison.ok and comparison["barrier"].certified
+    assert comparison.ok
+    assert comparison["barrier"].certified
     assert comparison.solution["coef"] == pytest.approx(ridge, rel=1e-6)
 
 
@@ -98,7 +110,8 @@ def test_the_barrier_takes_a_lasso():
 def test_two_external_solves_stand_in_for_a_reference():
     comparison = kr.compare(kr.constrain(LASSO, soft=lambda v: cp.log_sum_exp(v.coef) <= 10))
     ran = [row.method for row in comparison.rows if row.verdict != "skipped"]
-    assert comparison.ok and ran == ["model/clarabel", "model/scs"]
+    assert comparison.ok
+    assert ran == ["model/clarabel", "model/scs"]
     assert "two external solves" in repr(comparison)
 
 
@@ -111,7 +124,9 @@ def test_chained_constraints_give_the_simplex(seed):
     )
     both = kr.constrain(first, total=lambda v: cp.sum(x) == 1)
     assert kr.solve(both)["x"] == pytest.approx(kr.project(point, kr.sets.Simplex()), abs=1e-8)
-    assert list(first.groups) == ["sign"] and len(both.groups["sign"]) == 4 and x.value is None
+    assert list(first.groups) == ["sign"]
+    assert len(both.groups["sign"]) == 4
+    assert x.value is None
 
 
 def test_changes_name_what_moved_and_binds():
@@ -121,7 +136,8 @@ def test_changes_name_what_moved_and_binds():
     assert changes.cost == pytest.approx(after.objective - before.objective)
     assert changes.moved[0].name == f"coef[{LASSO.names[np.abs(after['coef'] - before['coef']).argmax()]}]"
     assert changes.constraints == {"sign": (np.sum(after["coef"] == 0), 10), "far": (0, 1)}
-    assert "binding: sign" in repr(kr.solve(variant)) and changes.to_dict()["ok"]
+    assert "binding: sign" in repr(kr.solve(variant))
+    assert changes.to_dict()["ok"]
     assert variant.X is LASSO.X
 
 

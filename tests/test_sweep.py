@@ -24,7 +24,8 @@ def test_a_path_matches_cold_solves_and_shares_its_data(kind):
 def test_a_variant_sweeps_its_base_in_parallel():
     result = kr.sweep(kr.constrain(LASSO, sign=lambda v: v.coef >= 0), "lam", LAMS, n_jobs=2)
     truth = kr.sweep(LASSO.replace(positive=True), lam=LAMS, check=False)
-    assert result.ok and result["coef"] == pytest.approx(truth["coef"], abs=1e-5)
+    assert result.ok
+    assert result["coef"] == pytest.approx(truth["coef"], abs=1e-5)
     assert truth.solutions[0].certificate is None
 
 
@@ -38,9 +39,11 @@ def test_infeasible_points_are_shown():
         return kr.constrain(LASSO, sign=lambda v: v.coef >= 0, budget=lambda v: cp.sum(v.coef) == total)
 
     result = kr.sweep(budgeted, [5, -1, 10])
-    assert result.ok and result.statuses == ["optimal", "infeasible", "optimal"]
+    assert result.ok
+    assert result.statuses == ["optimal", "infeasible", "optimal"]
     assert result["coef"].sum(axis=1) == pytest.approx([5, np.nan, 10], nan_ok=True)
-    assert "1 infeasible" in repr(result) and result.to_dict()["objectives"][1] is None
+    assert "1 infeasible" in repr(result)
+    assert result.to_dict()["objectives"][1] is None
 
 
 def test_a_parameter_is_restored():
@@ -49,8 +52,10 @@ def test_a_parameter_is_restored():
     assert kr.sweep(problem, floor, [1, 2]).objectives == pytest.approx([1, 4])
     assert kr.sweep(problem, floor=[3]).objectives == pytest.approx([9])
     variant = kr.constrain(LASSO, floor=lambda v: v.coef[0] == floor)
+    variant = kr.constrain(variant, sign=lambda v: v.coef >= 0)
     assert kr.sweep(variant, floor, [1, 2])["coef"][:, 0] == pytest.approx([1, 2])
-    assert floor.value == 7 and x.value is None
+    assert floor.value == 7
+    assert x.value is None
 
 
 @pytest.mark.parametrize(
