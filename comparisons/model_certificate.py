@@ -172,6 +172,8 @@ def _against(problem: ModelProblem, values: Values, anchor: Anchor, tol: float) 
         conditions += _parts_of_the_gap(problem, at, anchor, objective - bound, scale)
         if all(condition.value <= tol for condition in conditions):
             conditions += _distance(problem, values, best_values, sizes, least + rounding, tol)
+    if trusted and not anchor.sizes.any():
+        conditions = [replace(c, proven=0.0, doubt="the data give it no scale") for c in conditions]
     shown = problem.sense * objective, problem.sense * bound if trusted else np.nan
     return Certificate.judge(conditions, tol, *shown), least - bound <= 1e-3 * tol * scale + rounding
 

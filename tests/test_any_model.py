@@ -239,3 +239,8 @@ def test_less_common_pieces(x):
             assert (
                 kr.certify(problem, {v: factor * v.value for v in problem.variables()}).verdict == "refuted"
             )
+
+
+def test_with_no_scale_only_the_exact_answer_is_certified(x):
+    problem = cp.Problem(cp.Minimize(5 * cp.norm(x) + x[0]), [cp.sum(x) == 0])
+    assert [kr.certify(problem, [a, 0]).verdict for a in (0, 1e-20)] == ["certified", "inconclusive"]
