@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib
 import re
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -45,6 +45,10 @@ _RECORDS = {
 
 Generator = Callable[[np.random.Generator, frozenset[str]], Any]  # (random numbers, features) -> problem
 
+# A mistake that a solver may have made: (problem, its answer, a way to run it on another problem) -> the problem
+# and answer that are certified if it did, or None.
+Slip = Callable[[Any, Values, Callable[[Any], Any]], tuple[Any, Any] | None]
+
 
 class Unique(NamedTuple):
     """A quantity that all right answers share, and the size against which differences in it count."""
@@ -71,6 +75,8 @@ class Family:
     # Small random instances in named groups, and the options that they may use when asked to.
     generators: Mapping[str, Generator] = field(default_factory=dict)
     features: tuple[str, ...] = ()
+    # For the battery's diagnoses: each gives (description, slip) pairs for one wrong answer to one problem.
+    slips: tuple[Callable[[Any, Values], Iterable[tuple[str, Slip]]], ...] = ()
     # The family's part of `karush check`, by title.
     examples: Callable[[], Mapping[str, Problem]] = dict
     # Solvers that `solve` turns to when the default's answer is not certified.
@@ -103,12 +109,16 @@ def register(family: Family) -> Family:
 def as_problem(problem: Any) -> Problem:
     """A karush problem as it is, and a CVXPY problem as a snapshot."""
     if isinstance(problem, Problem):
-        return problem
+        return vars(problem).get("widened", problem)  # a battery may show a solver its data in float32
     if (cvxpy := sys.modules.get("cvxpy")) and isinstance(problem, cvxpy.Problem):
         return importlib.import_module("karush.comparisons.model_problem").ModelProblem(problem)
     raise InputError(
         f"problem must be a karush problem such as Lasso, or a CVXPY problem; not {type(problem).__name__}"
     )
+
+
+def registered() -> list[Family]:
+    return list(_registered.values())
 
 
 def family_names() -> list[str]:

@@ -13,6 +13,7 @@ from karush.comparisons import regression
 from karush.comparisons.datasets import dataset
 from karush.comparisons.family import Family, models_in, uses
 from karush.comparisons.files import DataFile, Features, Target, Weights, supervised
+from karush.comparisons.regression_slips import slips
 from karush.problems.lasso import Lasso
 from karush.reference.lars_path import lars_at_lam
 from karush.reference.lasso import coordinate_descent
@@ -81,6 +82,7 @@ FAMILY = Family(
         _instance, {"small_penalty": (0.0, 1e-6, 1e-3), "threshold": (0.99, 1.0, 1.5)}
     ),
     features=("intercept", "weights", "sparse", "positive", "l2"),
+    slips=(slips,),
     examples=examples,
     load=load,
     output=regression.output,

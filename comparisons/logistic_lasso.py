@@ -12,6 +12,7 @@ from karush.comparisons import regression
 from karush.comparisons.datasets import dataset
 from karush.comparisons.family import Family, Unique, models_in
 from karush.comparisons.files import DataFile, Features, Target, Weights, supervised
+from karush.comparisons.regression_slips import slips
 from karush.problems.logistic_lasso import LogisticLasso
 from karush.problems.problem import Values
 from karush.reference.logistic_lasso import proximal_newton
@@ -64,6 +65,7 @@ FAMILY = Family(
         _instance, {"small_penalty": (1e-3, 1e-2), "threshold": (0.99, 1.0, 1.5)}
     ),
     features=("intercept", "weights", "sparse"),
+    slips=(slips,),
     examples=examples,
     load=load,
     output=regression.output,

@@ -12,6 +12,7 @@ from karush.comparisons import regression
 from karush.comparisons.datasets import dataset
 from karush.comparisons.family import Family, models_in
 from karush.comparisons.files import DataFile, Features, Target, Weights, supervised
+from karush.comparisons.regression_slips import slips
 from karush.problems.ridge import Ridge
 from karush.reference.lasso_first_order import proximal_gradient
 from karush.reference.ridge import lsqr, qr, svd
@@ -61,6 +62,7 @@ FAMILY = Family(
         _instance, {"small_penalty": (0.0, 1e-15, 1e-6), "large_penalty": (10.0, 1e3)}
     ),
     features=("intercept", "weights", "sparse"),
+    slips=(slips,),
     examples=examples,
     load=load,
     output=regression.output,

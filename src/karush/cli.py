@@ -99,6 +99,57 @@ def solve_command(context: typer.Context) -> None:
     _dispatch(context, solve, None)
 
 
+@app.command("test")
+def battery_command(
+    solver: Annotated[
+        str,
+        typer.Argument(help="module:function or file.py:function; it takes a problem and gives an answer."),
+    ],
+    family: Annotated[str, typer.Option(help="The family that it solves, such as lasso.")],
+    features: Annotated[str, typer.Option(help="Options to try, separated by commas, or all.")] = "",
+    groups: Annotated[str, typer.Option(help="Only these groups, separated by commas.")] = "",
+    instances: Annotated[int | None, typer.Option(help="Instances in each group.")] = None,
+    seed: Annotated[int, typer.Option(help="Another seed gives other instances.")] = 0,
+    tol: Tol = 1e-6,
+    time_limit: Annotated[float, typer.Option(help="Seconds for each instance.")] = 10.0,
+    failures: Annotated[
+        Path | None, typer.Option(help="Keep failing cases in this file, and replay them first.")
+    ] = None,
+    baseline: Annotated[
+        Path | None, typer.Option(help="Compare with this file, or write it if it is absent.")
+    ] = None,
+    update_baseline: Annotated[bool, typer.Option("--update-baseline", help="Rewrite the baseline.")] = False,
+    jobs: Annotated[int | None, typer.Option(help="Parallel jobs.")] = None,
+    json: Json = False,
+) -> None:
+    """Regression-test a solver of your own on hundreds of small instances.
+
+    Example: karush test my_lasso:solve --family lasso --features intercept
+    """
+    from karush.comparisons.battery.check import check_solver
+    from karush.plugging import imported
+
+    def listed(text: str) -> list[str]:
+        return [word.strip() for word in text.split(",") if word.strip()]
+
+    report = check_solver(
+        imported(solver),
+        family,
+        "all" if features.lower() == "all" else listed(features),
+        tol,
+        seed=seed,
+        groups=listed(groups) or None,
+        instances=instances,
+        time_limit=time_limit,
+        failures=failures,
+        baseline=baseline,
+        update_baseline=update_baseline,
+        n_jobs=jobs,
+        track=lambda work: _track(work, "Testing"),
+    )
+    _finish(report, json)
+
+
 def _dispatch(
     context: typer.Context, on_problem: Callable[..., None], on_examples: Callable[..., None] | None
 ) -> None:
@@ -183,12 +234,13 @@ def _console() -> Any:
     return Console(highlight=False, width=None if sys.stdout.isatty() else 200)
 
 
-def _track(work: Sequence[Any]) -> Iterable[Any]:
+def _track(
+    work: Sequence[Any], description: str = "Checking (the first run also compiles the solvers)"
+) -> Iterable[Any]:
     from rich.console import Console
     from rich.progress import track
 
     console = Console(stderr=True)
-    description = "Checking (the first run also compiles the solvers)"
     return track(work, description, console=console, transient=True, disable=not console.is_terminal)
 
 

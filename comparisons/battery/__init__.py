@@ -1,0 +1,1 @@
+"""Regression-test any solver: generate instances, judge the answers, shrink and diagnose the failures."""
