@@ -9,6 +9,7 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
+from cvxpy.lin_ops.lin_utils import ID_COUNTER
 
 from karush.comparisons.anchor import Anchor, anchors
 from karush.comparisons.conic import Compiled
@@ -85,8 +86,9 @@ class ModelProblem(Problem):
             found.append(anchor)
             yield anchor
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in self.__dict__.items() if name not in ("_untried", "compiled")}
+    def __reduce__(self) -> tuple[Any, ...]:
+        snapshot = cp.Problem(self.goal, list(self.constraints.values()))
+        return _arrived, (snapshot, list(self.constraints), ID_COUNTER.count)
 
     def values_at(self, x: Array) -> dict[str, Any]:
         """The user's variables within a point of the conic program."""
@@ -150,6 +152,12 @@ class ModelProblem(Problem):
 
     def certify_claim(self, status: str, values: Values, tol: float) -> Certificate:
         return certify_claim(self, status, tol)
+
+
+def _arrived(snapshot: cp.Problem, names: list[str], ids_used: int) -> ModelProblem:
+    """CVXPY numbers variables per process, and new ones must not take the numbers of those sent."""
+    ID_COUNTER.count = max(ID_COUNTER.count, ids_used)
+    return ModelProblem(Model(snapshot.objective, dict(zip(names, snapshot.constraints, strict=True))))
 
 
 def _distinct(names: list[str], taken: tuple[str, ...] = ()) -> list[str]:

@@ -171,20 +171,5 @@ def _in_parallel(
 
     count = min(joblib.effective_n_jobs(n_jobs), len(problems))
     chunks = [problems[k * len(problems) // count : (k + 1) * len(problems) // count] for k in range(count)]
-    first_id = _ids().count if "cvxpy" in sys.modules else 0
-    done = joblib.Parallel(count)(joblib.delayed(_in_worker)(along, chunk, first_id) for chunk in chunks)
+    done = joblib.Parallel(count)(joblib.delayed(along)(chunk) for chunk in chunks)
     return [replace(each, problem=problem) for each, problem in zip(chain(*done), problems, strict=True)]
-
-
-def _in_worker(
-    along: Callable[..., list[Solution]], problems: list[Problem], first_id: int
-) -> list[Solution]:
-    if first_id:  # CVXPY numbers variables per process, and new ones must not take the numbers of those sent
-        _ids().count = max(_ids().count, first_id)
-    return along(problems)
-
-
-def _ids() -> Any:
-    from cvxpy.lin_ops.lin_utils import ID_COUNTER
-
-    return ID_COUNTER

@@ -98,6 +98,10 @@ class Variant(ModelProblem):
     def __repr__(self) -> str:
         return f"{self.base!r} with {', '.join(self.added) or 'nothing added'}"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Built again where it arrives: CVXPY numbers variables per process."""
+        return type(self), (self.base, self.added)
+
     def arguments(self) -> dict[str, Any]:
         return {"problem": self.base, "added": self.added}
 

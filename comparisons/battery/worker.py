@@ -43,9 +43,7 @@ class Call:
 
 def call(solver: Callable[[Any], Any], problem: Problem, single: bool) -> Call:
     """The solver gets its own writable copy, since compiled code often refuses read-only arrays."""
-    own = copy.copy(problem) if hasattr(problem, "source") else copy.deepcopy(problem)
-    if hasattr(problem, "base"):
-        own._store(base=copy.deepcopy(problem.base))
+    own = cloudpickle.loads(cloudpickle.dumps(problem, protocol=4))  # protocol 5 would keep them read-only
     own = in_single_precision(own) if single else own
     before = copy.deepcopy(leaves(own))
     began = time.perf_counter()
