@@ -17,13 +17,13 @@ from karush.problems.problem import Values
 
 Rerun = Callable[[Any], Any]  # the solver's answer to another problem
 _SHARE = 0.8  # of the wrong answers that a slip must explain: the hardest instances may be wrong twice over
+_MULTIPLIERS = ("y", "lam", "nu", "alpha")
 _PENALTIES = ("lam", "l2", "C", "gamma")
 
 
 class Wrong(NamedTuple):
     problem: Any
     answer: Any
-    error: float
 
 
 class Diagnosis(NamedTuple):
@@ -33,27 +33,35 @@ class Diagnosis(NamedTuple):
 
 def diagnose(wrongs: Sequence[Wrong], rerun: Rerun, tol: float) -> Diagnosis | None:
     """The first slip under which nearly all of these refuted answers are certified."""
-    if not wrongs:
+    if len(wrongs) < 2:  # one answer fits some slip by chance
         return None
     allowed = len(wrongs) - int(np.ceil(_SHARE * len(wrongs)))
     found: list[tuple[int, Diagnosis]] = []
     for text, slip in _slips(wrongs):
-        explains, misses = partial(_explains, slip, rerun, 10 * tol), 0
+        explains, misses, telling = partial(_explains, slip, rerun, 10 * tol), 0, 0
         for wrong in wrongs:
-            misses += not explains(wrong.problem, wrong.answer)
+            fits = explains(*wrong)
+            misses, telling = misses + (not fits), telling + (fits and is_telling(*wrong))
             if misses > allowed:
                 break
-        else:
+        if misses <= allowed and telling >= 2:
             found.append((misses, Diagnosis(text, explains)))
             if not misses:
                 break
-    return min(found, key=lambda pair: pair[0])[1] if found else _not_converged(wrongs)
+    return min(found, key=lambda pair: pair[0])[1] if found else None
+
+
+def is_telling(problem: Any, answer: Any) -> bool:
+    """An answer of zeros is optimal for every large penalty, so it is evidence for none."""
+    return any(np.any(value) for value in _values(problem, answer).values() if np.ndim(value))
 
 
 def _explains(slip: Slip, rerun: Rerun, tol: float, problem: Any, answer: Any) -> bool:
     try:
         other = slip(problem, _values(problem, answer), rerun)
-        return other is not None and certify(*other, min(tol, 0.5)).ok
+        tol = min(tol, 0.5)
+        # An answer that is nearly right as it stands would fit any slip that changes little.
+        return other is not None and certify(*other, tol).ok and not certify(problem, answer, tol).ok
     except (ValueError, TypeError, KeyError, AttributeError):  # the slip makes no sense for this instance
         return False
 
@@ -64,7 +72,7 @@ def _values(problem: Any, answer: Any) -> Values:
 
 def _slips(wrongs: Sequence[Wrong]) -> Iterator[tuple[str, Slip]]:
     """Most follow from the names of the problem's arguments, so a user's family gets them too."""
-    first = wrongs[0]
+    first = next((wrong for wrong in wrongs if is_telling(*wrong)), wrongs[0])
     base = getattr(first.problem, "base", first.problem)
     arguments, names = base.arguments(), list(first.problem.answer_shapes())
     if "weights" in arguments:
@@ -84,12 +92,11 @@ def _slips(wrongs: Sequence[Wrong]) -> Iterator[tuple[str, Slip]]:
             shown = f"optimal for {text}, where the problem sums it"
             yield shown, _scaled(name, lambda p, k=per_row, factor=factor: (factor * row_total(p)) ** k)
         yield f"optimal for {name} divided by the number of rows", _scaled(name, lambda p: 1 / row_total(p))
+    multipliers = [name for name in names if name in _MULTIPLIERS]
+    if multipliers:
+        yield "the multipliers are negated", _answer_times(-1.0, *multipliers)
     for name in names:
-        is_multiplier = name in ("y", "lam", "nu", "alpha")
-        yield (
-            ("the multipliers are negated" if is_multiplier else f"{name} is negated"),
-            _answer_times(name, -1.0),
-        )
+        yield f"{name} is negated", _answer_times(-1.0, name)
     try:
         for describe in family_of(base).slips:
             yield from describe(first.problem, _values(first.problem, first.answer))
@@ -115,8 +122,11 @@ def _scaled(name: str, factor: Callable[..., float]) -> Slip:
     return _changed(name, lambda problem: getattr(problem, name) * factor(problem))
 
 
-def _answer_times(name: str, factor: float) -> Slip:
-    return lambda problem, values, _: (problem, {**values, name: values[name] / factor})
+def _answer_times(factor: float, *names: str) -> Slip:
+    return lambda problem, values, _: (
+        problem,
+        {name: value / factor if name in names else value for name, value in values.items()},
+    )
 
 
 def _constant_factors(wrong: Wrong) -> Iterator[tuple[str, Slip]]:
@@ -125,16 +135,4 @@ def _constant_factors(wrong: Wrong) -> Iterator[tuple[str, Slip]]:
         if np.shape(right.get(name, ())) == np.shape(ours) and np.any(right[name]):
             factor = float(f"{np.vdot(right[name], ours) / np.vdot(right[name], right[name]):.6g}")
             if np.isfinite(factor) and factor not in (0, 1):
-                yield f"{name} is {factor:g} times the right one", _answer_times(name, factor)
-
-
-def _not_converged(wrongs: Sequence[Wrong]) -> Diagnosis | None:
-    """A wrong formula errs alike everywhere. Stopping early leaves small errors of very different sizes."""
-    errors = np.array([wrong.error for wrong in wrongs])
-    loose = 10.0 ** np.ceil(np.log10(np.median(errors)))
-    if len(errors) < 3 or not loose <= 0.1 or errors.max() < 10 * errors.min() or errors.min() > 1e-4:
-        return None
-    if np.mean([certify(wrong.problem, wrong.answer, loose).ok for wrong in wrongs]) < 0.5:
-        return None
-    text = f"not converged: most of the wrong answers are certified at tol = {loose:g}"
-    return Diagnosis(text, lambda problem, answer: certify(problem, answer, 0.1).ok)
+                yield f"{name} is {factor:g} times the right one", _answer_times(factor, name)

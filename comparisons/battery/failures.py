@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from karush.comparisons.battery.convergence import NEARLY_RIGHT, not_converged
 from karush.comparisons.battery.diagnosis import Diagnosis, Wrong, diagnose
 from karush.comparisons.battery.instances import Source
 from karush.comparisons.battery.parts import NotData, encoded, leaves, row_count, source
@@ -35,12 +36,12 @@ def explain(
     spread = sorted(
         refuted[:: max(1, len(refuted) // (2 * _EVIDENCE))], key=lambda t: -min(row_count(t.case.problem), 7)
     )
-    wrongs = [
-        Wrong(t.case.problem, t.answer, t.certificate.error)
-        for t in spread[:_EVIDENCE]
-        if t.certificate is not None
-    ]
+    wrongs = [Wrong(t.case.problem, t.answer) for t in spread[:_EVIDENCE]]
     diagnosis = diagnose(wrongs, lambda problem: worker(problem).answer, tol)
+    if diagnosis is None and any(
+        t.certificate is not None and t.certificate.error < NEARLY_RIGHT for t in refuted
+    ):
+        diagnosis = not_converged(worker, origin, tol)
 
     def is_explained(each: Trial) -> bool:
         return (
@@ -108,7 +109,7 @@ def _shrunk(first: Trial, worker: Worker, tol: float, diagnosis: Diagnosis | Non
             first.case._replace(problem=problem, single=first.case.single and _is_single(problem)),
             tol,
         )
-        if _signature(again) != _signature(first) or not _is_fair(problem):
+        if _signature(again) != _signature(first) or _fair_status(problem) not in statuses:
             return False
         if diagnosis is not None and not diagnosis.explains(problem, again.answer):
             return False
@@ -116,6 +117,8 @@ def _shrunk(first: Trial, worker: Worker, tol: float, diagnosis: Diagnosis | Non
         return True
 
     hangs = worker.hangs
+    # A feasible instance must stay feasible: a solver may rightly know nothing of the others.
+    statuses = {"optimal", _fair_status(first.case.problem) or "optimal"}
     shrink(first.case.problem, still_fails, _SLOW_TRIES.get(first.kind, 600))
     return best
 
@@ -125,18 +128,18 @@ def _is_single(problem: Any) -> bool:
     return not any((leaf != leaf.astype(np.float32)).sum() for leaf in floats)
 
 
-def _is_fair(problem: Any) -> bool:
-    """Our own solver must pass it with room to spare, also after a rounding error in its answer."""
+def _fair_status(problem: Any) -> str | None:
+    """None unless our own solver passes with room to spare, also after a rounding error in its answer."""
     try:
         solution = solve(problem, tol=1e-8)
     except InputError:
-        return False
+        return None
     if solution.status != "optimal":
-        return solution.ok
+        return solution.status if solution.ok else None
     main = next(iter(problem.answer_shapes()))
     values = {name: value for name, value in solution.values.items() if name in problem.answer_shapes()}
-    nudged = values[main] + 1e-13 * (np.abs(values[main]).max() or 1e-100)
-    return certify(problem, values | {main: nudged}).ok
+    nudged = values[main] + 1e-13 * (np.abs(values[main]).max(initial=0.0) or 1e-100)
+    return "optimal" if certify(problem, values | {main: nudged}).ok else None
 
 
 def _test(failed: Trial, origin: Source, solver: str, tol: float) -> str:

@@ -33,7 +33,7 @@ def leaves(node: Any, path: str = "") -> dict[str, Any]:
     if (inside := children(node)) is None:
         return {path: node} if isinstance(node, float | np.ndarray) or sp.issparse(node) else {}
     return {
-        key: leaf for name, child in inside.items() for key, leaf in leaves(child, _below(path, name)).items()
+        key: leaf for name, child in inside.items() for key, leaf in leaves(child, below(path, name)).items()
     }
 
 
@@ -42,13 +42,13 @@ def rebuilt(node: Any, changes: Mapping[str, Any], path: str = "") -> Any:
     if path in changes:
         return changes[path]
     inside = children(node)
-    if inside is None or not any(key.startswith(_below(path, "")) for key in changes):
+    if inside is None or not any(key.startswith(below(path, "")) for key in changes):
         return node
-    made = {name: rebuilt(child, changes, _below(path, name)) for name, child in inside.items()}
+    made = {name: rebuilt(child, changes, below(path, name)) for name, child in inside.items()}
     return tuple(made.values()) if isinstance(node, tuple) else type(node)(**made)
 
 
-def _below(path: str, name: Any) -> str:
+def below(path: str, name: Any) -> str:
     return f"{path}.{name}" if path else str(name)
 
 
@@ -116,6 +116,12 @@ def _public_class(name: str, own: type) -> Callable[..., Any]:
     raise InputError(f"it names the class {name!r}, which is no part of a problem")
 
 
+def _goes_without_saying(value: Any, default: Any) -> bool:
+    if isinstance(value, np.ndarray) or sp.issparse(value):
+        return default is None and 0 in value.shape
+    return not np.ndim(default) and type(value) is type(default) and value == default
+
+
 def source(node: Any) -> str:
     """A Python expression that builds it, given `kr`, `np` and `sp`."""
     inside = children(node)
@@ -126,10 +132,7 @@ def source(node: Any) -> str:
         shown = [
             f"{name}={source(child)}"
             for name, child in inside.items()
-            if np.ndim(defaults[name].default)
-            or isinstance(child, np.ndarray)
-            or sp.issparse(child)
-            or child != defaults[name].default
+            if not _goes_without_saying(child, defaults[name].default)
         ]
         home = "kr.sets." if hasattr(import_module("karush.sets"), kind.__name__) else "kr."
         return f"{home * kind.__module__.startswith('karush.')}{kind.__name__}({', '.join(shown)})"
@@ -140,5 +143,6 @@ def source(node: Any) -> str:
     if isinstance(node, list):
         return f"[{', '.join(map(source, node))}]"
     if isinstance(node, float):
-        return repr(float(node)).removesuffix(".0").replace("inf", "np.inf") if node else "0"
+        plain = repr(float(node)).removesuffix(".0").replace("inf", "np.inf") if node else "0"
+        return np.format_float_scientific(node, trim="-", exp_digits=1) if plain.endswith("00000") else plain
     return repr(encoded(node))
