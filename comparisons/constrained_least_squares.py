@@ -88,7 +88,19 @@ def _unique(problem: ConstrainedLeastSquares, values: Values) -> dict[str, Uniqu
     return {"fitted": Unique(problem.A @ values["x"], problem.scales(values["x"])[0] or np.inf)}
 
 
-_SHAPES = ("small_integers", "ties", "duplicate_columns", "zero_column", "wide", "one_row", "one_column")
+_SHAPES = (
+    "small_integers",
+    "ties",
+    "duplicate_columns",
+    "dependent_columns",
+    "zero_column",
+    "constant_column",
+    "repeated_rows",
+    "square",
+    "wide",
+    "one_row",
+    "one_column",
+)
 FAMILY = Family(
     name="constrained_least_squares",
     problem=ConstrainedLeastSquares,

@@ -42,7 +42,9 @@ def planted(
         A @ x - np.where(sides < 0, 0, room),
         A @ x + np.where(sides > 0, 0, np.where(sides, room, rng.integers(1, 5, m))),
     )
-    return {"P": None if rank == 0 else P, "q": -P @ x - y @ A, "A": A, "l": l, "u": u}, x, y.astype(float)
+    if not np.any(q := -P @ x - y @ A):  # the cost would have no scale
+        return planted(rng, rank=rank, rows=rows, active=active, equal=equal, weak=weak)
+    return {"P": None if rank == 0 else P, "q": q, "A": A, "l": l, "u": u}, x, y.astype(float)
 
 
 def _build(found: dict[str, Any], rng: Random, features: frozenset[str]) -> QP:

@@ -35,11 +35,17 @@ def output(problem: Regression, values: Values) -> dict[str, Array]:
     return predictions(problem.X, problem.names, problem.arguments()["y"], problem.predict(values, problem.X))
 
 
+def _has_signal(X: Array, y: Array) -> bool:
+    """Without it the answer is zero, and the penalty has no natural size."""
+    return bool(np.abs(y @ X).max() > 1e-3)
+
+
 def _gaussian(rng: Random, rows: int | None = None, columns: int | None = None) -> Data:
     columns = columns or int(rng.integers(2, 7))
     rows = rows or int(rng.integers(2 * columns + 2, 25))
     X = rng.normal(size=(rows, columns)).round(2)
-    return X, (X @ (rng.normal(size=columns) * (rng.random(columns) < 0.7)) + rng.normal(size=rows)).round(2)
+    y = (X @ (rng.normal(size=columns) * (rng.random(columns) < 0.7)) + rng.normal(size=rows)).round(2)
+    return (X, y) if _has_signal(X, y) else _gaussian(rng, rows, columns)
 
 
 def _unit_norm(rng: Random) -> Data:
@@ -50,7 +56,8 @@ def _unit_norm(rng: Random) -> Data:
 
 def _integers(rng: Random) -> Data:
     rows, columns = rng.integers(2, 7), rng.integers(2, 5)
-    return rng.integers(-2, 3, (rows, columns)).astype(float), rng.integers(-3, 4, rows).astype(float)
+    X, y = rng.integers(-2, 3, (rows, columns)).astype(float), rng.integers(-3, 4, rows).astype(float)
+    return (X, y) if _has_signal(X, y) else _integers(rng)
 
 
 def _ties(rng: Random) -> Data:
@@ -58,7 +65,7 @@ def _ties(rng: Random) -> Data:
     X, y = _integers(rng)
     X[2:, 1], X[:2, 1], y[1] = X[2:, 0], X[1::-1, 0], y[0]
     X[:, 1] *= rng.choice([-1, 1])
-    return X, y
+    return (X, y) if _has_signal(X, y) else _ties(rng)
 
 
 def _with_column(make: Callable[[Random, Array], Any], rng: Random) -> Data:

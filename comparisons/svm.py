@@ -74,28 +74,58 @@ def repair(problem: SVM, status: str, values: Values) -> Values:
 
 def _instance(group: str, rng: np.random.Generator, features: frozenset[str]) -> SVM:
     n, p = 2 * int(rng.integers(5, 16)), int(rng.integers(2, 6))
-    if group == "wide":
-        n, p = 8, 15
+    n, p = {"wide": (8, 15), "two_rows": (2, p), "one_column": (n, 1), "small_integers": (6, 2)}.get(
+        group, (n, p)
+    )
     positives = 2 if group == "unbalanced" else n // 2
     y = rng.permutation(np.where(np.arange(n) < positives, 1.0, -1.0))
     X = rng.normal(size=(n, p))
-    is_hard = uses("hard_margin", rng, features) and group == "separable"
+    is_hard = uses("hard_margin", rng, features) and group in ("separable", "duplicates")
     X[:, 0] = y * (0.5 + np.abs(X[:, 0])) if group == "separable" else X[:, 0] + 0.7 * y
     if group == "duplicates":
-        X[-3:] = X[:3]
-    C = rng.choice({"small_C": (0.003, 0.01), "large_C": (20.0, 50.0)}.get(group, (0.3, 2.0, 5.0)))
+        X[-3:] = X[:3]  # with a hard margin, a copy with the other label makes it infeasible
+    elif group == "small_integers":
+        X = X.round()
+    elif group == "redundant_columns":
+        X = np.column_stack([X, X[:, 0], np.zeros(n), np.full(n, 3.0)])
+    elif group == "mixed_scales":
+        X *= 2.0 ** rng.integers(-4, 2, p)
+    elif group == "offsets":
+        X += 10
+    unit = {"tiny_scale": 1e-5, "huge_scale": 1e5}.get(group, 1.0)
+    X *= unit
+    C = rng.choice({"small_C": (0.003, 0.01), "large_C": (20.0, 50.0)}.get(group, (0.3, 2.0, 5.0))) / unit**2
     options: dict[str, Any] = {}
     if uses("weights", rng, features):
         options["weights"] = rng.uniform(0.5, 2.0, n)
     if uses("kernel", rng, features):
-        options |= {"kernel": rng.choice(["rbf", "poly"]), "gamma": 1 / p, "degree": 2, "coef0": 1.0}
+        options |= {"kernel": rng.choice(["rbf", "poly"]), "degree": 2, "coef0": 1.0}
+        options["gamma"], C = 1 / (p * np.mean(X**2)), C * unit**2
+    if "precomputed" in features and rng.random() < 0.4 and "kernel" not in options:
+        X, options["kernel"] = X @ X.T, "precomputed"
     labels = (y > 0).astype(int) if uses("labels", rng, features) else y
     return SVM(
         sp.csr_array(X) if uses("sparse", rng, features) else X, labels, np.inf if is_hard else C, **options
     )
 
 
-_GROUPS = ("overlapping", "separable", "unbalanced", "wide", "duplicates", "small_C", "large_C")
+_GROUPS = (
+    "overlapping",
+    "separable",
+    "unbalanced",
+    "wide",
+    "duplicates",
+    "small_C",
+    "large_C",
+    "small_integers",
+    "redundant_columns",
+    "two_rows",
+    "one_column",
+    "tiny_scale",
+    "huge_scale",
+    "mixed_scales",
+    "offsets",
+)
 
 FAMILY = Family(
     name="svm",
@@ -104,7 +134,7 @@ FAMILY = Family(
     solvers={"smo": smo, "active_set": active_set},
     unique=unique,
     generators={group: partial(_instance, group) for group in _GROUPS},
-    features=("kernel", "weights", "hard_margin", "labels", "sparse"),
+    features=("kernel", "precomputed", "weights", "hard_margin", "labels", "sparse"),
     examples=examples,
     load=load,
     output=output,
