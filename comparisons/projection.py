@@ -13,6 +13,7 @@ from karush.comparisons.sets import SETS, any_set, empty_polyhedron, with_witnes
 from karush.problems.cones import MonotoneCone
 from karush.problems.problem import Values
 from karush.problems.projection import Projection
+from karush.problems.sets import Ball
 from karush.reference.projection import exact
 from karush.reference.sets import project
 
@@ -65,6 +66,7 @@ FAMILY = Family(
     generators={
         **{name: partial(_onto, name) for name in SETS},
         "inside": partial(_projected, 6),
+        "inside_ball": lambda rng, features: Projection(rng.uniform(-0.5, 0.5, 3).round(2), Ball()),
         "boundary": partial(_projected, 1),
         "ties": _ties,
         "one_dimension": lambda rng, features: Projection(

@@ -60,7 +60,7 @@ class Regression(Tabular):
         kind, changed = type(self), object.__new__(type(self))
         shared = {name: getattr(self, name) for name in _FROM_DATA_ALONE if hasattr(kind, name)}
         stale = {name for name in vars(self) if isinstance(getattr(kind, name, None), cached_property)}
-        changed._store(**{name: value for name, value in vars(self).items() if name not in stale}, **shared)
+        changed._store(**{name: value for name, value in vars(self).items() if name not in stale} | shared)
         changed._store(lam=arrays.number("lam", changes["lam"], minimum=0))
         return changed
 

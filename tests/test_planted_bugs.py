@@ -5,6 +5,7 @@ import pytest
 from planted_bugs import BUGS
 
 import karush as kr
+from karush.comparisons.battery import failures
 from karush.comparisons.battery.parts import leaves, row_count
 from karush.comparisons.family import BUILT_IN
 from karush.problems.arrays import dense
@@ -39,7 +40,8 @@ def check(bug, **options):
 
 
 @pytest.mark.parametrize("name", BUGS)
-def test_bug_is_caught_shrunk_and_explained(name):
+def test_bug_is_caught_shrunk_and_explained(name, monkeypatch):
+    monkeypatch.setattr(failures, "_SHOWN", 1)  # shrinking is most of the time
     check(BUGS[name], time_limit=None, instances=3)
 
 

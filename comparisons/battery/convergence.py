@@ -50,7 +50,8 @@ def not_converged(worker: Worker, origin: Source, tol: float) -> Diagnosis | Non
         error for error, each in errors if error < 1e-4 * typical and _options(each.case.problem) in options
     ]
     decades = {int(np.log10(error)) for error, _ in errors if 1e-12 < error < NEARLY_RIGHT}
-    if not typical < NEARLY_RIGHT or len(easy) < 2 or len(decades) < 4:
+    nearly_there = [error for error, _ in errors if 1e-12 < error < typical / 100]
+    if not typical < NEARLY_RIGHT / 5 or len(easy) < 2 or len(nearly_there) < 2 or len(decades) < 4:
         return None
     text = f"not converged: accurate on easy instances, and typically off by {typical:.0e} on harder ones"
     return Diagnosis(text, lambda problem, answer: certify(problem, answer, NEARLY_RIGHT).ok)

@@ -35,10 +35,10 @@ def shrink(start: Any, still_fails: Callable[[Any], bool], tries: int = 600) -> 
                 candidate = _valid(best, options[position])
                 text = written if candidate is None else source(candidate)
                 # Rounding an argument away from its default would only lengthen the test.
-                if text not in seen and len(text) <= len(written) + 5:
+                if text not in seen and text.count("=") <= written.count("="):
                     seen.add(text)
                     tries -= 1
-                    if still_fails(candidate):
+                    if _fails(still_fails, candidate):
                         best, written, progressed = candidate, text, True
                         options = list(simplify(best))
                         # After a cut the options are other ones, and the largest cuts come first.
@@ -46,6 +46,13 @@ def shrink(start: Any, still_fails: Callable[[Any], bool], tries: int = 600) -> 
                         continue
                 position += 1
     return best
+
+
+def _fails(still_fails: Callable[[Any], bool], candidate: Any) -> bool:
+    try:
+        return still_fails(candidate)
+    except np.linalg.LinAlgError:  # too degenerate to judge, which must not lose the failure already found
+        return False
 
 
 def _valid(node: Any, changes: Changes) -> Any:
@@ -82,7 +89,7 @@ def _is_switched_on(value: Any, default: Any) -> bool:
         return value is not None
     if isinstance(default, str):
         return isinstance(value, float) or (isinstance(value, str) and value != default)
-    return isinstance(default, bool | float) and not default and bool(np.any(value))
+    return isinstance(default, bool | float) and bool(np.any(value != default))
 
 
 def _smaller(node: Any) -> Iterator[Changes]:
