@@ -26,10 +26,11 @@ class Grid:
     columns: Sequence[str]
     rows: Sequence[Sequence[Any]]
     formats: Mapping[str, str] | None = None
+    longest: int = _SHOWN_ROWS  # rows that are printed
 
     def cells(self) -> list[list[str]]:
         formats = [(self.formats or {}).get(column, ".6g") for column in self.columns]
-        shown = [list(map(_cell, row, formats)) for row in self.rows[:_SHOWN_ROWS]]
+        shown = [list(map(_cell, row, formats)) for row in self.rows[: self.longest]]
         if hidden := len(self.rows) - len(shown):
             shown.append([f"… {hidden} more"] + [""] * (len(self.columns) - 1))
         return shown
@@ -57,7 +58,7 @@ class Grid:
                 ]
 
     def _is_numeric(self, column: int) -> bool:
-        return any(isinstance(row[column], int | float | np.number) for row in self.rows[:_SHOWN_ROWS])
+        return any(isinstance(row[column], int | float | np.number) for row in self.rows[: self.longest])
 
 
 @dataclass(frozen=True)

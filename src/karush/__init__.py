@@ -45,6 +45,7 @@ _HOMES = {
     "comparisons.derivations.algebra": ["check_claim", "check_identity"],
     "comparisons.derivations.models": ["check_dual", "check_equivalent"],
     "comparisons.derivations.optimality": ["check_optimality"],
+    "comparisons.notes.run": ["check_notes"],
     "formulations.model": ["Model"],
     "reference.run": ["Run"],
     "comparisons.certify": ["certify"],

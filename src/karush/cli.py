@@ -150,6 +150,20 @@ def battery_command(
     _finish(report, json)
 
 
+@app.command("derivations")
+def derivations_command(
+    topics: Annotated[
+        list[str] | None, typer.Argument(help="Such as svm, kriging or slips. By default, all.")
+    ] = None,
+    seed: Annotated[int, typer.Option(help="Another seed gives other instances.")] = 0,
+    json: Json = False,
+) -> None:
+    """Check every claim in the lecture notes, and refute their slips."""
+    from karush.comparisons.notes.run import check_notes
+
+    _finish(check_notes(topics or (), seed=seed, track=_track), json)
+
+
 def _dispatch(
     context: typer.Context, on_problem: Callable[..., None], on_examples: Callable[..., None] | None
 ) -> None:
