@@ -30,13 +30,16 @@ def test_innocent_constraints_are_not_blamed(unit, margin):
         loose=x[0] - x[2] <= 5 * unit,
         need=2 * x[0] + 2 * x[1] >= (4 + 2 * margin) * unit,
     )
-    assert not found.ok and found.proof.ok and found.irreducible and found.least
+    assert not found.ok
+    assert found.proof.ok
+    assert found.irreducible
+    assert found.least
     assert found.rows == {"cap": [0, 1], "need": [0]}
     assert found.proof.multipliers["cap"] == pytest.approx([1, 1, 0])
-    assert list(found.repair) == ["cap"] and found.repair["cap"].sum() == pytest.approx(
-        margin * unit, rel=1e-6
-    )
-    assert json.loads(found.to_json())["names"] == ["cap", "need"] and "cap" in repr(found)
+    assert list(found.repair) == ["cap"]
+    assert found.repair["cap"].sum() == pytest.approx(margin * unit, rel=1e-6)
+    assert json.loads(found.to_json())["names"] == ["cap", "need"]
+    assert "cap" in repr(found)
 
 
 def test_feasible_problems_have_no_conflict():
@@ -46,7 +49,9 @@ def test_feasible_problems_have_no_conflict():
         conflict_of(x[0], a=x[1] >= 1, b=x[1] <= 1),
         kr.conflict(kr.QP(None, [1.0])),
     ):
-        assert found.ok and found.names == [] and found.repair == {}
+        assert found.ok
+        assert found.names == []
+        assert found.repair == {}
 
 
 def test_members_are_irreducible_as_whole_constraints():
@@ -63,7 +68,7 @@ def models():
     yield 0, {"a": cp.sum(p) == -1}, {"a": [0], "p.nonneg": [0, 1, 2]}, 1
     yield 0, {"a": w >= 3}, {"a": [1], "w.upper_bound": [1]}, 2
     yield 0, {"a": cp.diag(X) <= 1, "b": X[0, 1] == 2}, {"a": [0, 1], "b": [0], "X.PSD": [0]}, 1
-    yield 0, {"a": X <= np.array([[1, 9], [9, -1]])}, {"a": [(1, 1)], "X.PSD": [0]}, 1
+    yield 0, {"a": np.array([[1, 9], [9, -1]]) >= X}, {"a": [(1, 1)], "X.PSD": [0]}, 1
     yield -cp.sum(cp.log(x)), {"a": x[1] <= -1}, {"a": [0], "domain of log(x)": [1]}, 1
     yield 0, {"a": cp.sqrt(x) >= -1, "b": x[2] <= -1}, {"a": [2], "b": [0]}, 1
     yield 0, {"a": cp.norm(x) <= 1, "b": x >= [2, -5, -5], "c": cp.exp(x) <= 99}, {"a": [0], "b": [0]}, 1
@@ -79,7 +84,9 @@ def models():
 @pytest.mark.parametrize(("objective", "named", "rows", "total"), list(models()))
 def test_attributes_domains_and_cones(objective, named, rows, total):
     found = conflict_of(objective, **named)
-    assert found.rows == rows and found.irreducible and found.repair
+    assert found.rows == rows
+    assert found.irreducible
+    assert found.repair
     assert total is None or sum(map(np.sum, found.repair.values())) == pytest.approx(total, rel=1e-4)
 
 
@@ -92,14 +99,17 @@ def test_values_and_duals_are_left_alone():
         "constraints[0]",
         "constraints[1]",
     ]
-    assert np.array_equal(x.value, value) and np.array_equal(cap.dual_value, dual)
+    assert np.array_equal(x.value, value)
+    assert np.array_equal(cap.dual_value, dual)
 
 
 def test_a_variant_relaxes_only_what_was_added():
     base = kr.QP(np.eye(2), [0.0, 0.0], np.eye(2), None, [1.0, 1.0])
     found = kr.conflict(kr.constrain(base, need=lambda v: [10 * v.x[0] >= 30, v.x[1] >= 0]))
-    assert found.rows["need"] == [0] and len(found.names) == 2
-    assert list(found.repair) == ["need"] and found.repair["need"] == pytest.approx([20, 0])
+    assert found.rows["need"] == [0]
+    assert len(found.names) == 2
+    assert list(found.repair) == ["need"]
+    assert found.repair["need"] == pytest.approx([20, 0])
 
 
 @settings(max_examples=25)
@@ -113,7 +123,8 @@ def test_random_rows_in_any_units_agree_with_highs(seed):
     assert found.status == ("feasible" if highs_feasible(A, l, u) else "infeasible")
     if not found.ok:
         rows = [int(name.split()[1]) for name in found.names]
-        assert found.irreducible and not highs_feasible(A[rows], l[rows], u[rows])
+        assert found.irreducible
+        assert not highs_feasible(A[rows], l[rows], u[rows])
         for rest in ([row for row in rows if row != gone] for gone in rows):
             assert highs_feasible(A[rest], l[rest], u[rest])
         by = np.array([found.repair.get(f"row {row}", 0.0) for row in range(12)]) / e
@@ -123,7 +134,8 @@ def test_random_rows_in_any_units_agree_with_highs(seed):
 def test_a_cycle_of_a_thousand_rows():
     x = cp.Variable(1000)
     found = conflict_of(rising=cp.diff(x) >= 1, span=x[-1] - x[0] <= 998)
-    assert found.irreducible and found.rows == {"rising": list(range(999)), "span": [0]}
+    assert found.irreducible
+    assert found.rows == {"rising": list(range(999)), "span": [0]}
 
 
 def test_netlib(public_data):
@@ -131,16 +143,15 @@ def test_netlib(public_data):
     problem = kr.read(path)
     found = kr.conflict(problem)
     rows = [problem.row_names.index(name) for name in found.names]
-    assert found.irreducible and not highs_feasible(
-        problem.A.toarray()[rows], problem.l[rows], problem.u[rows]
-    )
+    assert found.irreducible
+    assert not highs_feasible(problem.A.toarray()[rows], problem.l[rows], problem.u[rows])
 
 
 def test_what_is_left_unproved_is_said():
     x = cp.Variable(3)
     found = kr.conflict(cp.Problem(cp.Minimize(0), [cp.norm(x) <= 1, x >= 1]), time_limit=1e-9)
-    assert (
-        not found.ok and not found.irreducible and ("undecided" in repr(found) or "Not shown" in repr(found))
-    )
+    assert not found.ok
+    assert not found.irreducible
+    assert "undecided" in repr(found) or "Not shown" in repr(found)
     with pytest.raises(kr.InputError, match="problem must be"):
         kr.conflict("model.mps")
