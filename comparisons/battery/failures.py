@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from karush.comparisons.battery.convergence import NEARLY_RIGHT, not_converged
-from karush.comparisons.battery.diagnosis import Diagnosis, Wrong, diagnose
+from karush.comparisons.battery.diagnosis import Diagnosis, Wrong, diagnose, is_telling
 from karush.comparisons.battery.instances import Source
 from karush.comparisons.battery.parts import NotData, encoded, leaves, row_count, source
 from karush.comparisons.battery.report import Failure, Trial
@@ -33,8 +33,9 @@ def explain(
         t for t in failed if t.kind == "refuted" and t.certificate is not None and t.certificate.conditions
     ]
     # The largest instances tell slips apart best: with two rows, a factor 2 is also the mean loss.
+    telling = [t for t in refuted if is_telling(t.case.problem, t.answer)] or refuted
     spread = sorted(
-        refuted[:: max(1, len(refuted) // (2 * _EVIDENCE))], key=lambda t: -min(row_count(t.case.problem), 7)
+        telling[:: max(1, len(telling) // (2 * _EVIDENCE))], key=lambda t: -min(row_count(t.case.problem), 7)
     )
     wrongs = [Wrong(t.case.problem, t.answer) for t in spread[:_EVIDENCE]]
     diagnosis = diagnose(wrongs, lambda problem: worker(problem).answer, tol)

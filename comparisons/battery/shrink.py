@@ -75,9 +75,9 @@ def _plainer(node: Any, path: str = "") -> Iterator[Changes]:
         default = parameters[name].default if parameters else ...
         if sp.issparse(child):
             yield {place: child.toarray()}
-        if name == "intercept" and child is True:
-            yield {place: False}
-        elif name not in rows and _is_switched_on(child, default):
+        if name == "intercept":  # on by default, yet a feature that the solver may not have
+            default = False
+        if name not in rows and _is_switched_on(child, default):
             yield {place: default}
         if isinstance(child, tuple) and all(children(item) is not None for item in child):
             yield from ({place: child[:k] + child[k + 1 :]} for k in range(len(child)))
@@ -119,9 +119,9 @@ def _dimensions(node: Any, path: str = "") -> Iterator[tuple[str, Any]]:
 
 
 def _cut(arrays: Changes, axes: list[Axis], kept: Any) -> Changes:
-    changes: Changes = {}
+    changes = {path: arrays[path] for path, _ in axes}
     for path, axis in axes:
-        changes[path] = changes.get(path, arrays[path])[(slice(None),) * axis + (kept,)]
+        changes[path] = changes[path][(slice(None),) * axis + (kept,)]
     return {path: len(cut) if path.split(".")[-1] == "dim" else cut for path, cut in changes.items()}
 
 
