@@ -18,16 +18,17 @@ TOLERANCES = tuple(10.0**-k for k in range(2, 15))
 RNG = np.random.default_rng()  # fresh data on every run, so that nothing is tuned to it
 
 
-def seconds(work: Callable[[], Any], budget: float = 1.0) -> float:
-    """The median of 3 to 200 runs, after a warm-up."""
+def seconds(work: Callable[[], Any], budget: float = 0.6) -> float:
+    """The median of 3 to 200 runs, after a warm-up. Work that takes over 2 s is timed once."""
     time.sleep(0.2)  # the last contestant's threads spin for a while after it returns
-    work()
     times: list[float] = []
-    while len(times) < 3 or (sum(times) < budget and len(times) < 200):
+    while len(times) < 4 or (sum(times[1:]) < budget and len(times) <= 200):
         began = time.perf_counter()
         work()
         times.append(time.perf_counter() - began)
-    return statistics.median(times)
+        if len(times) == 2 and times[1] > 2:
+            break
+    return statistics.median(times[1:])
 
 
 def peak_megabytes(work: Callable[[], Any]) -> float:
@@ -49,6 +50,13 @@ class Race:
     peers: Mapping[str, Callable[[float], Any]]  # peer(tolerance) -> answer
     accurate: Callable[[kr.Certificate], bool] = small_gap
     tolerances: Sequence[float] = TOLERANCES
+    solve: Callable[..., Any] = kr.solve
+    judge: Callable[[Any, Any], bool] | None = (
+        None  # of a problem and an answer, where one certificate is not enough
+    )
+
+    def accepts(self, problem: kr.Problem, answer: Any) -> bool:
+        return self.judge(problem, answer) if self.judge else self.accurate(kr.certify(problem, answer))
 
 
 def run(title: str, races: Iterable[Race]) -> None:
@@ -67,18 +75,14 @@ def run(title: str, races: Iterable[Race]) -> None:
 
 def _run_one(race: Race) -> float:
     problem = race.build()
-    if not race.accurate(certificate := kr.certify(problem, kr.solve(problem, check=False))):
-        raise SystemExit(f"our answer on {race.shape} is not accurate enough: {certificate}")
-    ours, certified = (
-        seconds(lambda: kr.solve(race.build(), check=False)),
-        seconds(lambda: kr.solve(race.build())),
-    )
-    peak = peak_megabytes(lambda: kr.solve(race.build(), check=False))
+    if not race.accepts(problem, race.solve(problem, check=False)):
+        raise SystemExit(f"our answer on {race.shape} is not accurate enough")
+    ours = seconds(lambda: race.solve(race.build(), check=False))
+    certified = seconds(lambda: race.solve(race.build()))
+    peak = peak_megabytes(lambda: race.solve(race.build(), check=False))
     theirs = {}
     for name, peer in race.peers.items():
-        loosest = next(
-            (tol for tol in race.tolerances if race.accurate(kr.certify(problem, peer(tol)))), None
-        )
+        loosest = next((tol for tol in race.tolerances if race.accepts(problem, peer(tol))), None)
         theirs[name] = np.inf if loosest is None else seconds(partial(peer, loosest))
     fastest = min(theirs.values())
     peers = ", ".join(f"{name} {_ms(t) if np.isfinite(t) else 'not accurate'}" for name, t in theirs.items())

@@ -81,7 +81,9 @@ def checked(program: ConicProgram, point: ConicPoint) -> Anchor:
     else:
         primal, dual = _feasible(program, x, scales), _dual_feasible(program, x, z, scales)
     x = x if primal is None else primal
-    if not (natural.x.any() or program.b.any()):  # the same at every magnification, so zero is as good as any x
+    if not (
+        natural.x.any() or program.b.any()
+    ):  # the same at every magnification, so zero is as good as any x
         x = primal = np.zeros(len(x))
         dual = dual and (x, dual[1])
     if dual is None:

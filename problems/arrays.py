@@ -10,6 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from karush.problems.errors import InputError
+from karush.problems.threads import in_slices
 
 Array: TypeAlias = np.ndarray[Any, Any]
 Matrix: TypeAlias = Any  # a dense array or a SciPy sparse array
@@ -31,7 +32,12 @@ def as_floats(name: str, value: Any, order: Any = "K") -> Array:
     if raw.dtype.kind in "cmM":
         raise InputError(f"{name} must hold real numbers, not {raw.dtype}")
     try:
-        return np.array(raw, dtype=np.float64, order=order)
+        if raw.ndim != 2 or raw.dtype.kind != "f":
+            return np.array(raw, dtype=np.float64, order=order)
+        copy = np.empty_like(raw, dtype=np.float64, order=order)
+        source, target = (raw.T, copy.T) if copy.flags.f_contiguous else (raw, copy)
+        in_slices(lambda part: np.copyto(target[part], source[part]), len(target), raw.size)
+        return copy
     except (TypeError, ValueError, OverflowError):
         for index, cell in np.ndenumerate(raw):
             try:

@@ -69,6 +69,12 @@ class Design:
 
     def centred_times(self, coef: Array) -> Array:
         """(X − 1·meanᵀ) @ coef, without the weights."""
+        if (
+            coef.ndim == 1
+            and self.stored.size > 1_000_000
+            and 8 * len(used := np.flatnonzero(coef)) < self.width
+        ):
+            return self.stored[:, used] @ coef[used] - self.shift @ coef
         return self.stored @ coef - self.shift @ coef
 
     def times(self, coef: Array) -> Array:
@@ -81,10 +87,8 @@ class Design:
         return (weighted @ self.stored - np.multiply.outer(weighted.sum(axis=-1), self.shift)).T
 
     def columns(self, chosen: Array, rows: slice = slice(None)) -> Array:
-        """A dense block of A."""
-        block = (
-            self.stored[:, chosen][rows].toarray() if self.sparse else self.stored[rows].take(chosen, axis=1)
-        )
+        """A dense block of A, column by column in memory."""
+        block = self.stored[:, chosen][rows].toarray("F") if self.sparse else self.stored[rows].T[chosen].T
         block -= self.shift[chosen]
         if self.weighted:
             block *= self.root[rows, None]
@@ -93,7 +97,9 @@ class Design:
     def gram(self, chosen: Array) -> Array:
         """AᵀA on the chosen columns, as a new array."""
         tall = self.width <= min(self.rows, _LARGEST_CACHED_GRAM)
-        if "_whole_gram" in self.__dict__ or (tall and 8 * len(chosen) > self.width):
+        if "_whole_gram" in self.__dict__ or (
+            tall and (2 * len(chosen) > self.width or self.X.size < 1_000_000)
+        ):
             return self._whole_gram[np.ix_(chosen, chosen)]
         return self._gram_of(self.stored[:, chosen], self.shift[chosen])
 
@@ -106,7 +112,7 @@ class Design:
             block = block * self.root[:, None]
         gram = dense(block.T @ block)
         if self.intercept:
-            gram -= np.outer(self.total * shift, shift)
+            gram -= (self.total * shift)[:, None] * shift
         return gram
 
     def reduced(self, chosen: Array, target: Array) -> tuple[Array, Array]:

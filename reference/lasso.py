@@ -1,7 +1,6 @@
 """The lasso by coordinate descent on working sets, finished by an exact solve on the support.
 
-Working sets follow Massias, Gramfort and Salmon, "Celer" (2018); the updates through a Gram matrix
-follow Friedman, Hastie and Tibshirani, "Regularization paths via coordinate descent" (2010).
+Working sets follow Massias, Gramfort and Salmon, "Celer" (2018).
 """
 
 from __future__ import annotations
@@ -9,8 +8,6 @@ from __future__ import annotations
 from dataclasses import replace
 
 import numpy as np
-import scipy.sparse as sp
-from numba import njit
 from numpy.linalg import norm
 
 from karush.problems.arrays import Array
@@ -20,10 +17,10 @@ from karush.problems.lasso import Lasso
 from karush.problems.penalty import Penalty
 from karush.problems.rounding import EPS, ROUNDING
 from karush.problems.solution import Solution
+from karush.reference.coordinate_epochs import descend
 from karush.reference.run import Run
 
 _SMALLEST_WORKING_SET = 64
-_MOST_EPOCHS = 300
 
 
 def coordinate_descent(problem: Lasso, run: Run) -> Solution:
@@ -83,7 +80,7 @@ def minimise(
         # Solving the working set precisely is wasted while columns outside it still want to enter.
         exact = stage.lam == penalty.lam and entering <= support // 50
         step = np.zeros(design.width)
-        step[working], stalled = _descend(
+        step[working], stalled = descend(
             design, stage, working, coef, residual, correlations, (1e-3 if exact else 0.03) * worst
         )
         change = design.times(step)
@@ -126,103 +123,3 @@ def _support_signs(coef: Array, design: Design, penalty: Penalty) -> Array:
 def _gap(penalty: Penalty, coef: Array, residual: Array, correlations: Array) -> float:
     options = penalty.dual_gaps(coef, coef, correlations, ROUNDING * np.abs(correlations))
     return min(0.5 * (1 - factor) ** 2 * float(residual @ residual) + gap for factor, gap in options)
-
-
-def _descend(
-    design: Design,
-    penalty: Penalty,
-    working: Array,
-    coef: Array,
-    residual: Array,
-    correlations: Array,
-    tol: float,
-) -> tuple[Array, bool]:
-    """Cycle until no coordinate moves the fit by `tol`. Gives the step, and whether it stalled."""
-    moved, squares = coef[working], design.norms[working] ** 2
-    terms = (float(penalty.lam), float(penalty.l2), penalty.positive, float(tol))
-    if design.sparse or len(working) > max(4 * design.rows, 2000):
-        block = sp.csc_array(design.stored[:, working])
-        columns = (block.indptr.astype(np.int64), block.indices.astype(np.int64), block.data)
-        weighted = design.root * residual
-        stalled = _column_epochs(
-            *columns, design.shift[working], design.weights.copy(), weighted, moved, squares, *terms
-        )
-    else:
-        stalled = _gram_epochs(design.gram(working), correlations[working], moved, squares, *terms)
-    return moved - coef[working], stalled
-
-
-@njit(cache=True, inline="always")
-def _best_coordinate(
-    correlation: float, old: float, square: float, lam: float, l2: float, positive: bool
-) -> float:
-    """Soft-threshold the column's correlation with the residual that leaves it out."""
-    alone = correlation + square * old
-    if alone > lam:
-        return (alone - lam) / (square + l2)
-    if alone < -lam and not positive:
-        return (alone + lam) / (square + l2)
-    return 0.0
-
-
-@njit(cache=True, nogil=True)
-def _gram_epochs(
-    gram: Array,
-    correlations: Array,
-    coef: Array,
-    squares: Array,
-    lam: float,
-    l2: float,
-    positive: bool,
-    tol: float,
-) -> bool:
-    for _ in range(_MOST_EPOCHS):
-        largest = 0.0
-        for j in range(len(coef)):
-            new = _best_coordinate(correlations[j], coef[j], squares[j], lam, l2, positive)
-            change, coef[j] = new - coef[j], new
-            if change != 0.0:
-                for k in range(len(coef)):
-                    correlations[k] -= change * gram[j, k]
-                largest = max(largest, change * change * (squares[j] + l2))
-        if largest <= tol * tol:
-            return False
-    return True
-
-
-@njit(cache=True, nogil=True)
-def _column_epochs(
-    starts: Array,
-    rows: Array,
-    entries: Array,
-    shift: Array,
-    weights: Array,
-    weighted_residual: Array,
-    coef: Array,
-    squares: Array,
-    lam: float,
-    l2: float,
-    positive: bool,
-    tol: float,
-) -> bool:
-    # Centring would touch every row, so the residual is left off-centre and its sum is tracked instead.
-    total_weight, residual_sum = 0.0, 0.0
-    for i in range(len(weights)):
-        total_weight += weights[i]
-        residual_sum += weighted_residual[i]
-    for _ in range(_MOST_EPOCHS):
-        largest = 0.0
-        for j in range(len(coef)):
-            correlation = -shift[j] * residual_sum
-            for k in range(starts[j], starts[j + 1]):
-                correlation += entries[k] * weighted_residual[rows[k]]
-            new = _best_coordinate(correlation, coef[j], squares[j], lam, l2, positive)
-            change, coef[j] = new - coef[j], new
-            if change != 0.0:
-                for k in range(starts[j], starts[j + 1]):
-                    weighted_residual[rows[k]] -= change * entries[k] * weights[rows[k]]
-                residual_sum -= change * shift[j] * total_weight
-                largest = max(largest, change * change * (squares[j] + l2))
-        if largest <= tol * tol:
-            return False
-    return True

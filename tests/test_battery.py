@@ -108,11 +108,20 @@ def test_features_are_opt_in_and_listed():
 def test_a_variant_is_tested_with_its_constraints():
     variant = kr.constrain(kr.Ridge(np.eye(2), [3, -1], 1, intercept=False), sign=lambda v: v.coef >= 0)
     options = {"groups": ["own_data", "gaussian"], "instances": 3}
-    assert kr.check_solver(lambda p: kr.solve(kr.Lasso(p.X, p.y, 0, l2=p.lam, positive=True, intercept=False))["coef"], variant, **options).ok
-    failure = kr.check_solver(lambda p: kr.solve(p.base)["coef"], variant, time_limit=None, **options).failures[0]
+    assert kr.check_solver(
+        lambda p: kr.solve(kr.Lasso(p.X, p.y, 0, l2=p.lam, positive=True, intercept=False))["coef"],
+        variant,
+        **options,
+    ).ok
+    failure = kr.check_solver(
+        lambda p: kr.solve(p.base)["coef"], variant, time_limit=None, **options
+    ).failures[0]
     assert "sign" in failure.reason
     with pytest.raises(AssertionError, match="refuted"):
-        exec(f"{failure.test}\ntest_solver_{failure.group}()", {"variant": variant, "solver": lambda p: kr.solve(p.base)["coef"]})
+        exec(
+            f"{failure.test}\ntest_solver_{failure.group}()",
+            {"variant": variant, "solver": lambda p: kr.solve(p.base)["coef"]},
+        )
 
 
 def test_a_registered_family_is_tested_and_saved(monkeypatch, tmp_path):
@@ -126,7 +135,9 @@ def test_a_registered_family_is_tested_and_saved(monkeypatch, tmp_path):
     kr.register(replace(kr.family_of(kr.Ridge), name="mine", problem=Mine, generators={"plain": draw}))
     assert kr.check_solver(lambda p: kr.solve(p), Mine, instances=3).ok
     for _ in range(2):
-        report = kr.check_solver(scaled_by(0.9), "mine", instances=3, time_limit=None, failures=tmp_path / "f.json")
+        report = kr.check_solver(
+            scaled_by(0.9), "mine", instances=3, time_limit=None, failures=tmp_path / "f.json"
+        )
     assert report.groups[0].name == "saved"
     assert type(report.failures[0].problem) is Mine
 
@@ -144,7 +155,9 @@ def test_failures_are_replayed_first_and_kept_after_the_fix(family, tmp_path):
 
 def test_a_baseline_shows_each_regression(tmp_path):
     def version(error=0.0, iterations=10, pause=0.0):
-        return lambda p: time.sleep(pause) or {"coef": right(p)["coef"] * (1 + error), "iterations": iterations}
+        return lambda p: (
+            time.sleep(pause) or {"coef": right(p)["coef"] * (1 + error), "iterations": iterations}
+        )
 
     def regressions(solver, **more):
         return kr.check_solver(solver, kr.Ridge, baseline=tmp_path / "base.json", **HERE, **more).regressions
@@ -162,7 +175,13 @@ def test_a_baseline_shows_each_regression(tmp_path):
 @pytest.mark.parametrize("kind", ["failures", "baseline"])
 @pytest.mark.parametrize(
     ("changes", "message"),
-    [(None, "damaged"), ({"version": 2}, "newer"), ({"family": "lasso"}, "is for lasso"), ({"format": "x"}, "damaged"), ({"cases": [3], "groups": [3]}, "damaged")],
+    [
+        (None, "damaged"),
+        ({"version": 2}, "newer"),
+        ({"family": "lasso"}, "is for lasso"),
+        ({"format": "x"}, "damaged"),
+        ({"cases": [3], "groups": [3]}, "damaged"),
+    ],
 )
 def test_a_bad_file_is_refused_and_left_alone(kind, changes, message, tmp_path):
     path = tmp_path / "kept.json"
@@ -176,7 +195,9 @@ def test_a_bad_file_is_refused_and_left_alone(kind, changes, message, tmp_path):
 
 def test_a_saved_case_can_only_build_a_problem(tmp_path):
     case = {"group": "g", "seed": 0, "single": False, "problem": {"class": "read", "of": {"path": "x"}}}
-    (tmp_path / "f.json").write_text(json.dumps({"format": "karush failures", "version": 1, "family": "ridge", "cases": [case]}))
+    (tmp_path / "f.json").write_text(
+        json.dumps({"format": "karush failures", "version": 1, "family": "ridge", "cases": [case]})
+    )
     with pytest.raises(ValueError, match="no part of a problem"):
         kr.check_solver(right, kr.Ridge, failures=tmp_path / "f.json")
 
@@ -189,12 +210,19 @@ def test_a_dask_cluster_gives_the_results_of_a_serial_run():
     def results(n_jobs):
         report = kr.check_solver(scaled_by(0.9), kr.Ridge, n_jobs=n_jobs, **QUICK)
         groups = [replace(group, seconds=0) for group in report.groups]
-        sweeps = [kr.sweep(problem, lam=[1e4, 1e3, 100, 10], n_jobs=n_jobs).objectives for problem in (lasso, capped)]
+        sweeps = [
+            kr.sweep(problem, lam=[1e4, 1e3, 100, 10], n_jobs=n_jobs).objectives
+            for problem in (lasso, capped)
+        ]
         return groups, [failure.test for failure in report.failures], np.array(sweeps)
 
     serial = results(1)
     local = {"host": "127.0.0.1", "dashboard_address": None, "n_workers": 2, "threads_per_worker": 1}
-    with distributed.LocalCluster(**local) as cluster, distributed.Client(cluster) as client, joblib.parallel_config(backend="dask"):
+    with (
+        distributed.LocalCluster(**local) as cluster,
+        distributed.Client(cluster) as client,
+        joblib.parallel_config(backend="dask"),
+    ):
         parallel = results(2)
         assert any(client.run(lambda: "karush.comparisons.battery.check" in sys.modules).values())
     assert parallel[:2] == serial[:2]
@@ -216,11 +244,26 @@ def test_the_command_line(tmp_path):
     (tmp_path / "mine.py").write_text(SOLVERS)
 
     def run(spec):
-        words = [sys.executable, "-m", "karush", "test", spec, "--family", "ridge", "--groups", "wide", "--json"]
+        words = [
+            sys.executable,
+            "-m",
+            "karush",
+            "test",
+            spec,
+            "--family",
+            "ridge",
+            "--groups",
+            "wide",
+            "--json",
+        ]
         done = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True, timeout=200)
         return done.returncode, json.loads(done.stdout)["ok"]
 
-    assert [run("mine:right"), run("mine.py:tall_only"), run("mine:absent")] == [(0, True), (1, False), (2, False)]
+    assert [run("mine:right"), run("mine.py:tall_only"), run("mine:absent")] == [
+        (0, True),
+        (1, False),
+        (2, False),
+    ]
 
 
 def test_single_assertions():

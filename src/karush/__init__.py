@@ -37,7 +37,7 @@ _HOMES = {
     "comparisons.isotonic_knots": ["choose_knots"],
     "comparisons.variant": ["constrain"],
     "comparisons.variant_changes": ["changes"],
-    "comparisons.sweep": ["sweep"],
+    "comparisons.sweep": ["Sweep", "sweep"],
     "comparisons.methods": ["model"],
     "comparisons.battery.check": ["check_solver"],
     "comparisons.battery.instances": ["instance", "instances"],
