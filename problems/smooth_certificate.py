@@ -62,7 +62,8 @@ def certify_optimal(form: StandardForm, values: Values, tol: float) -> Certifica
     if (outside := np.flatnonzero(~np.isfinite(form.values(x)))).size:
         return Certificate("refuted", f"x is outside the domain of constraint {outside[0]}", tol)
     optimum = corrected(form, *values.get(HINT, (x, lam, nu)))
-    if optimum is None:
+    # On a domain's edge the curvature can be infinite, and Newton's correction then means nothing.
+    if optimum is None or not np.isfinite(form.hessian(*optimum.point[:2])).all():
         doubt = "no multipliers were found: the optimum may not be attained, or Slater's condition may fail"
         conditions = [duality_gap(math.inf, 0.0, doubt=doubt)]
         if HINT in values and form.contains(x):

@@ -137,3 +137,8 @@ def test_the_iteration_limit_holds():
 def test_bad_input_is_named(build, message):
     with pytest.raises(kr.InputError, match=message):
         build()
+
+
+def test_an_optimum_on_the_edge_of_a_domain_does_not_crash_the_certificate():
+    problem = kr.SmoothProgram(kr.NegativeEntropy(2), [kr.Linear([2, 0])])
+    assert not kr.certify(problem, [1 / np.e, 1 / np.e]).ok
