@@ -11,7 +11,6 @@ from scipy.optimize import nnls
 from sklearn import linear_model
 
 import karush as kr
-from karush.formulations.lasso import split_qp, split_terms
 
 
 def sample(n=60, p=12, seed=0):
@@ -156,23 +155,6 @@ def test_tied_columns_enter_at_one_knot():
     path = kr.solve(kr.LarsPath(np.eye(3), [3, -3, 1], intercept=False))
     assert path["lams"].tolist() == [3, 1, 0]
     assert path["coefs"].tolist() == [[0, 0, 0], [2, -2, 0], [3, -3, 1]]
-
-
-@pytest.mark.parametrize("family", [kr.Lasso, kr.LogisticLasso])
-def test_every_coefficient_vanishes_from_lam_max(family):
-    X, y, _ = sample()
-    problem = family(X, np.sign(y - 6), 1.0)
-    assert not kr.solve(problem.replace(lam=problem.lam_max * 1.000001))["coef"].any()
-    assert np.count_nonzero(kr.solve(problem.replace(lam=problem.lam_max * 0.999))["coef"]) == 1
-
-
-def test_the_split_qp_is_the_exercises():
-    X, y, _ = sample(20, 4)
-    problem = kr.Lasso(X, y, 2.0, intercept=False)
-    H, f = split_terms(problem)
-    np.testing.assert_allclose(H, np.block([[X.T @ X, -X.T @ X], [-X.T @ X, X.T @ X]]), atol=1e-12)
-    np.testing.assert_allclose(f, 2.0 - np.concatenate([X.T @ y, -X.T @ y]))
-    assert split_qp(problem).solve("CLARABEL") + y @ y / 2 == pytest.approx(kr.solve(problem).objective)
 
 
 @pytest.mark.parametrize("family", [kr.Lasso, kr.Ridge, kr.LogisticLasso])

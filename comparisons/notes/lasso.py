@@ -44,7 +44,7 @@ def selection(data: Data) -> list[bool]:
     X, y = data
     lam = _threshold(X, y) / 2
     lasso, net, ridge = (
-        np.count_nonzero(solved(p)["coef"])
+        int(np.count_nonzero(solved(p)["coef"]))
         for p in (Lasso(X, y, lam), Lasso(X, y, lam, l2=1), Ridge(X, y, lam))
     )
     return [0 < lasso < X.shape[1], 0 < net < X.shape[1], ridge == X.shape[1]]

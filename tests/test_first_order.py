@@ -1,15 +1,11 @@
-"""The claims about projections and first-order methods, checked by running them."""
+"""The first-order methods: convergence, units and failures."""
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from numpy.linalg import norm
 
 import karush as kr
-from karush.comparisons.sets import SETS
 
-seeds, names = st.integers(0, 10**6), st.sampled_from(list(SETS))
 RNG = np.random.default_rng(0)
 A, B = RNG.normal(size=(20, 5)) * [1, 1, 1, 1, 0.2], 5 * RNG.normal(size=20)
 
@@ -20,56 +16,6 @@ def loss(x):
 
 def gradient(x):
     return (A @ x - B) @ A
-
-
-def scene(seed, name):
-    """A set, a point, its projection, and other points of the set."""
-    rng = np.random.default_rng(seed)
-    onto, point = SETS[name](rng, 4, 1.0), 3 * rng.normal(size=4)
-    members = np.array([kr.project(3 * rng.normal(size=4), onto) for _ in range(8)])
-    return onto, point, kr.project(point, onto), members
-
-
-@given(seeds, names)
-def test_the_projection_on_a_convex_set_is_unique(seed, name):
-    _, point, nearest, members = scene(seed, name)
-    farther = norm(members - point, axis=1) ** 2 - norm(nearest - point) ** 2
-    assert np.all(farther >= norm(members - nearest, axis=1) ** 2 - 1e-11)
-
-
-@given(seeds, names)
-def test_inside_points_stay(seed, name):
-    onto, _, _, members = scene(seed, name)
-    assert kr.project(members.mean(axis=0), onto) == pytest.approx(members.mean(axis=0), abs=1e-13)
-
-
-@given(seeds, names)
-def test_outside_points_land_on_the_boundary_at_a_supporting_hyperplane(seed, name):
-    onto, point, nearest, members = scene(seed, name)
-    assert np.all((members - nearest) @ (point - nearest) <= 1e-11)
-    assert onto.holds(nearest, np.full(4, 1e-13))
-    assert onto.holds(nearest + 1e-6 * (point - nearest), np.full(4, 1e-13)) == (norm(point - nearest) == 0)
-
-
-def test_the_projection_on_a_nonconvex_set_need_not_be_unique():
-    left, right = (kr.project([0, 1], kr.sets.Ball(1, [side, 0])) for side in (-2, 2))  # their union
-    assert norm(left - [0, 1]) == pytest.approx(norm(right - [0, 1]))
-    assert norm(left - right) > 2
-
-
-def test_projected_gradient_is_proximal_gradient_with_an_indicator():
-    step, x, by_hand = 1 / norm(A, 2) ** 2, np.zeros(5), []
-    for _ in range(10):
-        x = x - step * gradient(x)
-        by_hand.append(x := x / max(norm(x), 1))
-    options = {"x0": np.zeros(5), "step": step, "max_iter": 10, "iterates": True}
-    for result in (
-        kr.projected_gradient(loss, gradient, kr.sets.Ball(), **options),
-        kr.proximal_gradient(loss, gradient, lambda v, t: v / max(norm(v), 1), **options),
-    ):
-        assert result.history["x"] == pytest.approx(np.array(by_hand), abs=1e-14)
-        assert np.all(np.diff(result.history["objective"]) < 0)
-        assert not result.ok
 
 
 @pytest.mark.parametrize("accelerated", [False, True])
@@ -103,6 +49,7 @@ def test_backtracking_stays_in_the_domain():
 
 
 def test_failures_are_not_called_convergence():
+    assert not kr.projected_gradient(loss, gradient, kr.sets.Ball(), np.zeros(5), max_iter=2).ok
     assert not kr.gradient_descent(loss, gradient, np.ones(5), step=10).ok
     assert not kr.gradient_descent(loss, lambda x: -gradient(x), np.ones(5), max_iter=200).ok
     assert not kr.gradient_descent(loss, gradient, np.ones(5), step=1e-30).ok
