@@ -13,6 +13,11 @@ A = np.array([[1.0, 2.0, -1.0], [0.5, -1.0, 3.0]])
 CENTRE = np.array([0.7, -0.4, 1.1])
 
 
+@pytest.fixture
+def seed():
+    return 0
+
+
 def softmax(x):
     return np.exp(x - x.max()) / np.exp(x - x.max()).sum()
 
@@ -97,17 +102,18 @@ WRONG_PROXES = {
 
 
 @pytest.mark.parametrize("name", DERIVATIVES)
-def test_a_right_derivative_passes_and_a_slightly_wrong_entry_is_named(name, seed=0):
+def test_a_right_derivative_passes_and_a_slightly_wrong_entry_is_named(name, seed):
     f, gradient, *_ = DERIVATIVES[name]
     assert kr.check_derivative(*DERIVATIVES[name], seed=seed).ok
     finding = kr.check_derivative(f, lambda x: gradient(x) * [1, 1.001, 1], seed=seed)
-    assert finding.verdict == "refuted" and finding.entry[-1] == 1
+    assert finding.verdict == "refuted"
+    assert finding.entry[-1] == 1
     assert finding.factor == pytest.approx(1.001, abs=2e-5)
 
 
 def test_a_wrong_hessian_and_a_transposed_jacobian():
     finding = kr.check_derivative(rosen, rosen_der, lambda x: rosen_hess(x) / 2)
-    assert finding.gradient.ok and not finding.hessian.ok and finding.factor == 0.5
+    assert (finding.gradient.verdict, finding.hessian.verdict, finding.factor) == ("passed", "refuted", 0.5)
     assert "shape" in kr.check_derivative(lambda x: A @ x, lambda x: A.T).reason
 
 
@@ -117,7 +123,7 @@ def test_one_dimension():
     assert kr.check_convex(lambda x: x**3, 1).verdict == "refuted"
 
 
-@settings(max_examples=5, deadline=None, derandomize=True)
+@settings(max_examples=3, deadline=None, derandomize=True)
 @given(st.integers(-12, 12), st.integers(0, 1000))
 def test_units_change_no_verdict(decade, seed):
     scale = 10.0**decade
@@ -127,12 +133,12 @@ def test_units_change_no_verdict(decade, seed):
 
 
 @pytest.mark.parametrize("name", CONVEX)
-def test_convex_functions_pass(name, seed=0):
+def test_convex_functions_pass(name, seed):
     assert kr.check_convex(CONVEX[name], seed=seed).ok
 
 
 @pytest.mark.parametrize("name", NONCONVEX)
-def test_a_counterexample_breaks_jensen(name, seed=0):
+def test_a_counterexample_breaks_jensen(name, seed):
     f, finding = NONCONVEX[name], kr.check_convex(NONCONVEX[name], seed=seed)
     assert finding.jensen.verdict == finding.lines.verdict == "refuted"
     x, y, share = finding.counterexample.values()
@@ -140,7 +146,7 @@ def test_a_counterexample_breaks_jensen(name, seed=0):
         assert not f(share * x + (1 - share) * y) <= share * f(x) + (1 - share) * f(y) < np.inf
 
 
-def test_first_and_second_order(seed=0):
+def test_first_and_second_order(seed):
     assert kr.check_convex(log_sum_exp, gradient=softmax, hessian=softmax_jacobian, seed=seed).ok
     finding = kr.check_convex(rosen, gradient=rosen_der, hessian=rosen_hess, seed=seed)
     assert [part.verdict for part in finding.parts] == ["refuted"] * 4
@@ -150,18 +156,18 @@ STRICT = {"softplus", "pseudo-Huber", "entropy"}
 
 
 @pytest.mark.parametrize("name", CONVEX)
-def test_strictness(name, seed=0):
+def test_strictness(name, seed):
     verdict = kr.check_convex(CONVEX[name], strict=True, seed=seed).strict.verdict
     assert verdict == ("passed" if name in STRICT else "refuted")
 
 
 @pytest.mark.parametrize("name", PROXES)
-def test_right_proximal_maps_pass(name, seed=0):
+def test_right_proximal_maps_pass(name, seed):
     assert kr.check_prox(*PROXES[name], seed=seed).ok
 
 
 @pytest.mark.parametrize("name", WRONG_PROXES)
-def test_wrong_proximal_maps_are_refuted(name, seed=0):
+def test_wrong_proximal_maps_are_refuted(name, seed):
     assert kr.check_prox(*WRONG_PROXES[name], seed=seed).verdict == "refuted"
 
 

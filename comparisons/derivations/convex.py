@@ -61,7 +61,8 @@ def check_convex(
         conditions["second order"] = partial(_second_order, space, bend, floor)
     with np.errstate(all="ignore"):
         lines = list(chords(space, points))
-        if found := hunt(space, lines):
+        across = [chord(x, ordinary[k - gap]) for gap in (1, 2, 3) for k, x in enumerate(ordinary[3:], 3)]
+        if found := hunt(space, lines, across):
             lines.insert(0, found)
         tried = dict.fromkeys(conditions, lines)
         if strict:
@@ -161,7 +162,7 @@ def _strict(f: Extended, variation: float, x: Array, y: Array, share: float) -> 
     if not sag(x, y) <= 1:
         return ""
     too_short = norm(x - y) <= 0.05 * min(max(norm(x), norm(y)), norm(f.unit) if f.bounded else math.inf)
-    if too_short or (variation and ROUNDING * abs(f(x)) > 1e-9 * variation):
+    if too_short or (variation and ROUNDING * abs(f(x)) > 1e-6 * variation):
         return None
     # Curvature that fades below rounding, as in a softplus, returns gradually. A straight piece ends at once.
     for a, b in ((x, y), (y, x)):

@@ -90,12 +90,15 @@ def scanned(f: Extended, x: Array, y: Array) -> tuple[Chord | None, Array, Array
     return chord(grid[a], grid[b]) if found else None, grid, values
 
 
-def hunt(f: Extended, lines: list[Chord]) -> Chord | None:
-    """Scan each line, zoom in where it is least smooth, then minimise the curvature from the best leads."""
+def hunt(f: Extended, lines: list[Chord], across: list[Chord]) -> Chord | None:
+    """Scan each line, zoom in where it is least smooth, then minimise the curvature from the best leads.
+
+    The chords `across` the ordinary region get no zoom: they only make it likely that one grazes a dent.
+    """
     leads: list[tuple[float, Array, Array]] = []
-    for line in lines:
+    for number, line in enumerate(lines + across):
         x, y = line["x"], line["y"]
-        for depth in range(3):
+        for depth in range(3 if number < len(lines) else 1):
             found, grid, values = scanned(f, x, y)
             if found:
                 return found
