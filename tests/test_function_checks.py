@@ -185,3 +185,8 @@ def test_wrong_proximal_maps_are_refuted(name, seed):
 def test_bad_input_is_named(call, cause):
     with pytest.raises(kr.InputError, match=cause):
         call()
+
+
+def test_single_precision_is_not_blamed_on_the_gradient():
+    for seed in range(3):
+        assert not kr.check_derivative(lambda x: np.float32(np.sin(x).sum()), np.cos, seed=seed).reason

@@ -170,11 +170,11 @@ def _estimates(f: Extended, x: Array, steps: Array, floor: Array) -> tuple[Array
 
 
 def _grain(changes: Array) -> Array:
-    """The power of two that divides each output's changes: it shows single precision, or a cancelled term."""
+    """The power of two that divides most of an output's changes: single precision, or a cancelled term."""
     mantissa, exponent = np.frexp(np.where(np.isfinite(changes), changes, 0.0))
     bits = np.abs(np.ldexp(mantissa, 53)).astype(np.int64)
-    grain = np.where(bits > 0, np.ldexp((bits & -bits).astype(float), exponent - 53), np.inf).min(axis=0)
-    return np.where(np.isfinite(grain), grain, 0.0)
+    grains = np.ldexp((bits & -bits).astype(float), exponent - 53)
+    return np.array([np.median(grain[grain > 0]) if grain.any() else 0.0 for grain in grains.T])
 
 
 def _best(estimates: Array, errors: Array) -> tuple[Array, Array]:
