@@ -7,7 +7,7 @@ import re
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -187,5 +187,6 @@ def _build(module: str, name: str, problem: Problem) -> Model:
     return getattr(importlib.import_module(f"karush.formulations.{module}"), name)(problem)
 
 
+@cache
 def _key(name: str) -> str:
     return re.sub(r"[-_]", "", name.lower())

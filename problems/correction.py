@@ -56,6 +56,7 @@ class Correction:
             self.condition = max(self.condition, system.condition)
             if system.singular and self.penalty.lam > 0 and self._slide(support, system):
                 continue
+            system.noise = ROUNDING * np.abs(self.correlations[support])
             newton = system.solve(self.pull[support] - self.penalty.lam * self.signs[support])
             if not self._advance(support, newton, 1.0).any():
                 return True

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 
 import numpy as np
@@ -21,6 +22,7 @@ class Curvature:
     scale: Array
     condition: float = 1.0  # 1 / the least singular value that is not rounding
     singular: bool = False
+    noise: Array | float = 0.0  # in the gradient, below which an iteration need not go
 
     def solve(self, gradient: Array) -> Array:
         raise NotImplementedError
@@ -35,11 +37,11 @@ def curvature(design: Design, chosen: Array, l2: float) -> Curvature:
     size = len(chosen)
     if not can_factor(design, size):
         return Iterative(design, chosen, l2)
-    if size <= design.rows or (l2 > 0 and size <= 4 * design.rows):
-        try:
+    with contextlib.suppress(la.LinAlgError):
+        if size <= design.rows or (l2 > 0 and size <= max(200, 1.5 * design.rows)):
             return Cholesky(design, chosen, l2)
-        except la.LinAlgError:
-            pass
+        if l2 > 0:
+            return Woodbury(design, chosen, l2)
     return Spectrum(design, chosen, l2, design.reduced(chosen, np.zeros(design.rows))[0])
 
 
@@ -65,6 +67,25 @@ class Cholesky(Curvature):
 
     def solve(self, gradient: Array) -> Array:
         return la.lapack.dpotrs(self._factor, gradient / self.scale)[0] / self.scale
+
+
+class Woodbury(Curvature):
+    """For more columns than rows: factor AAᵀ + l2·I, and refine."""
+
+    def __init__(self, design: Design, chosen: Array, l2: float) -> None:
+        self.scale = np.sqrt(design.norms[chosen] ** 2 + l2)
+        self.condition = self.scale.max() / math.sqrt(l2)
+        if self.scale @ self.scale > 1e9 * l2:
+            raise la.LinAlgError("dividing by l2 would lose too many digits")
+        self._block, self._l2 = design.columns(chosen), l2
+        self._factor = np.linalg.cholesky(self._block @ self._block.T + l2 * np.eye(design.rows)).T
+
+    def solve(self, gradient: Array) -> Array:
+        block, step = self._block, np.zeros(len(gradient))
+        for _ in range(3):
+            left = gradient - block @ step @ block - self._l2 * step
+            step += (left - la.lapack.dpotrs(self._factor, block @ left)[0] @ block) / self._l2
+        return step
 
 
 class Spectrum(Curvature):
@@ -125,7 +146,14 @@ class Iterative(Curvature):
         # On dependent columns the iterates first converge and then blow up, so keep the best of several.
         for limit in (50, 400, 3000):
             with np.errstate(all="ignore"):
-                step, unfinished = cg(operator, scaled, best, rtol=ROUNDING, maxiter=limit)
+                step, unfinished = cg(
+                    operator,
+                    scaled,
+                    best,
+                    rtol=ROUNDING,
+                    atol=float(np.linalg.norm(self.noise / self.scale)),
+                    maxiter=limit,
+                )
                 error = np.linalg.norm(scaled - self._times(step))
             if error < least:
                 best, least = step, error

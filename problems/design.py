@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from functools import cached_property
-
 import numpy as np
 import scipy.sparse as sp
 from scipy.linalg import lapack
 
 from karush.problems.arrays import Array, Matrix, dense
 from karush.problems.rounding import accurate_product
+from karush.problems.threads import in_slices
 
 _BLOCK_ENTRIES = 1 << 19
 _LARGEST_CACHED_GRAM = 2000
+_LARGE = 1_000_000  # entries, past which it pays to touch only the columns in use
 
 
 class Design:
@@ -24,6 +24,7 @@ class Design:
         self.sparse = sp.issparse(X)
         self.weighted = weights is not None
         self.weights = np.ones(self.rows) if weights is None else weights
+        self._last_gram = np.empty(0, dtype=int), np.empty((0, 0))
         self.root = np.sqrt(self.weights)
         self.total = float(self.weights.sum())
         squares = self._column_squares(X)
@@ -36,6 +37,7 @@ class Design:
         if offset.any():
             self._centre_columns(offset)
             squares = self._column_squares(self.stored)
+        self._transposed = self.stored.T  # costly to make, for a sparse matrix
         self.norms = np.sqrt(np.maximum(squares - self.total * self.shift**2, 0.0))
 
     @property
@@ -46,9 +48,18 @@ class Design:
     def _column_squares(self, matrix: Matrix) -> Array:
         if self.sparse:
             return self.weights @ matrix.power(2)
-        if self.weighted:
-            return np.einsum("i,ij,ij->j", self.weights, matrix, matrix)
-        return np.einsum("ij,ij->j", matrix, matrix)
+
+        def squares(part: slice) -> Array:
+            block = matrix[:, part]
+            if self.weighted:
+                return np.einsum("i,ij,ij->j", self.weights, block, block)
+            return (
+                np.vecdot(block, block, axis=0)
+                if block.flags.f_contiguous
+                else np.einsum("ij,ij->j", block, block)
+            )
+
+        return np.concatenate(in_slices(squares, self.width, 0 if matrix.flags.f_contiguous else matrix.size))
 
     def _centre_columns(self, chosen: Array) -> None:
         if self.sparse:
@@ -71,7 +82,7 @@ class Design:
         """(X − 1·meanᵀ) @ coef, without the weights."""
         if (
             coef.ndim == 1
-            and self.stored.size > 1_000_000
+            and self.stored.size > _LARGE
             and 8 * len(used := np.flatnonzero(coef)) < self.width
         ):
             return self.stored[:, used] @ coef[used] - self.shift @ coef
@@ -84,6 +95,8 @@ class Design:
     def correlations(self, residual: Array) -> Array:
         """Aᵀ @ residual, for a vector or for columns of them."""
         weighted = self.root * residual.T
+        if residual.ndim == 1:
+            return self._transposed @ weighted - weighted.sum() * self.shift
         return (weighted @ self.stored - np.multiply.outer(weighted.sum(axis=-1), self.shift)).T
 
     def columns(self, chosen: Array, rows: slice = slice(None)) -> Array:
@@ -95,17 +108,18 @@ class Design:
         return block
 
     def gram(self, chosen: Array) -> Array:
-        """AᵀA on the chosen columns, as a new array."""
-        tall = self.width <= min(self.rows, _LARGEST_CACHED_GRAM)
-        if "_whole_gram" in self.__dict__ or (
-            tall and (2 * len(chosen) > self.width or self.X.size < 1_000_000)
-        ):
-            return self._whole_gram[np.ix_(chosen, chosen)]
-        return self._gram_of(self.stored[:, chosen], self.shift[chosen])
-
-    @cached_property
-    def _whole_gram(self) -> Array:
-        return self._gram_of(self.stored, self.shift)
+        """AᵀA on the chosen columns, which are in increasing order, as a new array."""
+        known, gram = self._last_gram
+        places = np.searchsorted(known, chosen)
+        if places.max(initial=0) >= len(known) or not np.array_equal(known[places], chosen):
+            # The last one is kept, since a solver's next request and its certificate's usually lie within it.
+            is_tall = self.width <= min(self.rows, _LARGEST_CACHED_GRAM)
+            if is_tall and (2 * len(chosen) > self.width or self.X.size < _LARGE):
+                known, gram = np.arange(self.width), self._gram_of(self.stored, self.shift)
+            else:
+                known, gram = chosen, self._gram_of(self.stored[:, chosen], self.shift[chosen])
+            self._last_gram, places = (known, gram), np.searchsorted(known, chosen)
+        return gram.copy() if len(known) == len(chosen) else gram[places][:, places]
 
     def _gram_of(self, block: Matrix, shift: Array) -> Array:
         if self.weighted:

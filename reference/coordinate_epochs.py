@@ -16,7 +16,7 @@ from karush.problems.arrays import Array
 from karush.problems.design import Design
 from karush.problems.penalty import Penalty
 
-_MOST_ROUNDS, _EPOCHS_A_ROUND = 60, 5
+_MOST_ROUNDS, _EPOCHS_A_ROUND = 100, 5
 _REORDER = {"reassoc", "contract"}  # lets sums vectorise
 
 

@@ -20,7 +20,7 @@ from karush.problems.solution import Solution
 from karush.reference.coordinate_epochs import descend
 from karush.reference.run import Run
 
-_SMALLEST_WORKING_SET = 64
+_FIRST_WORKING_SET = 32
 
 
 def coordinate_descent(problem: Lasso, run: Run) -> Solution:
@@ -103,7 +103,7 @@ def minimise(
 
 def working_set(priority: Array, support: int, entering: int) -> Array:
     """The support, whose priority is infinite, and the columns nearest to entering it."""
-    size = support + max(_SMALLEST_WORKING_SET, min(support, entering + support // 10))
+    size = support + min(max(_FIRST_WORKING_SET, support), 2 * entering)
     chosen = np.argpartition(-priority, size)[:size] if size < len(priority) else np.arange(len(priority))
     return np.sort(chosen[priority[chosen] > -np.inf])
 

@@ -49,7 +49,7 @@ def _ridge_triangle(block: Array, target: Array | None, lam: float) -> Array:
     """R of the QR factorisation of [√lam·I, 0; block, target]."""
     stacked = block if target is None else np.column_stack([block, target])
     top = np.diag(math.sqrt(lam) * (np.arange(stacked.shape[1]) < block.shape[1]))
-    return la.lapack.dtpqrt(0, min(len(top), 32), top, stacked)[0]
+    return la.lapack.dtpqrt(0, min(len(top), 64), top, stacked)[0]
 
 
 def svd(problem: Ridge, run: Run) -> Solution:
