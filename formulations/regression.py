@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from weakref import WeakKeyDictionary
 
 import cvxpy as cp
 import numpy as np
@@ -34,7 +35,16 @@ class Rows:
         return Rows(self.X[1:], self.y[1:], None) if len(self.y) > 1 else Rows(0 * self.X, 0 * self.y, None)
 
 
+_reduced: WeakKeyDictionary[Regression, Rows] = WeakKeyDictionary()  # a problem's models share one QR
+
+
 def reduced_rows(problem: Regression) -> Rows:
+    if problem not in _reduced:
+        _reduced[problem] = _triangle(problem)
+    return _reduced[problem]
+
+
+def _triangle(problem: Regression) -> Rows:
     """The triangle of the QR factorisation of √w·[1, X, y], which has the same loss in p + 2 rows."""
     X, (n, p) = problem.X, problem.X.shape
     root = np.ones(n) if problem.weights is None else np.sqrt(problem.weights)

@@ -37,12 +37,12 @@ def psd_matrix(name: str, value: Any, size: int, slack: float = SLACK) -> Matrix
         raise InputError(
             f"{name} must be symmetric, but [{i}, {j}] is {given[i, j]:.10g} and [{j}, {i}] is {given[j, i]:.10g}"
         )
-    if not _is_definite(scaled, slack):
+    if not is_definite(scaled, slack):
         raise InputError(f"{nonconvex}: it has a negative eigenvalue")
     return arrays.matrix(name, (given + given.T) / 2) if worst else given
 
 
-def _is_definite(matrix: Matrix, shift: float) -> bool:
+def is_definite(matrix: Matrix, shift: float) -> bool:
     """Whether matrix + shift·I factors with positive pivots. Overwrites a dense matrix."""
     size = matrix.shape[0]
     try:
@@ -52,6 +52,8 @@ def _is_definite(matrix: Matrix, shift: float) -> bool:
             return True
         if np.all(abs(matrix).sum(axis=0) <= 2 * matrix.diagonal() + shift):
             return True  # diagonally dominant
+        if matrix.diagonal().min() + shift <= 0:
+            return False
         shifted = sp.csc_array(matrix + shift * sp.eye_array(size))
         factors = splu(shifted, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
     except (np.linalg.LinAlgError, RuntimeError):

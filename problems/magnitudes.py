@@ -62,15 +62,9 @@ class Magnitudes:
             missing = np.flatnonzero(self.unknowns == 0)
             shares = np.zeros(len(missing))
             if missing.size and self.equations.any():
-                block = (
-                    self._coefficients
-                    if len(missing) == len(self.unknowns)
-                    else self._coefficients[:, missing]
-                )
-                largest = (block * (1 / np.where(self.equations > 0, self.equations, np.inf))[:, None]).max(
-                    axis=0
-                )
-                shares = largest.toarray() if sp.issparse(largest) else largest
+                whole = len(missing) == len(self.unknowns)
+                block = self._coefficients if whole else self._coefficients[:, missing]
+                shares = _column_maxima(block, 1 / np.where(self.equations > 0, self.equations, np.inf))
             found = missing[shares > 0]
             self.unknowns[found] = np.maximum(self._values[found], _MATTERS / shares[shares > 0])
             sized = self._coefficients @ self.unknowns
@@ -78,3 +72,12 @@ class Magnitudes:
             self.equations[fresh] = np.maximum(sized, self._terms)[fresh]
             if self.unknowns.all() or not fresh.any():
                 return
+
+
+def _column_maxima(matrix: Matrix, row_factors: Array) -> Array:
+    if sp.issparse(matrix):
+        return (matrix * row_factors[:, None]).max(axis=0).toarray()
+    blocks = (
+        slice(first, first + 64) for first in range(0, len(matrix), 64)
+    )  # small enough to stay in cache
+    return np.max([(matrix[rows] * row_factors[rows, None]).max(axis=0) for rows in blocks], axis=0)

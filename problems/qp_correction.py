@@ -9,6 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from karush.problems.arrays import Array
+from karush.problems.convexity import is_definite
 from karush.problems.qp_scales import Scales
 from karush.problems.rounding import EPS, ROUNDING, accurate_product
 from karush.problems.saddle import saddle_solver, stacked
@@ -115,8 +116,8 @@ class Corrected:
         that curvature. Directions with none are ignored, since x is not unique along them."""
         problem, scales, n = self.problem, self.scales, len(self.x)
         nothing, mild = np.zeros(n), _REGULARISATIONS[0]
-        if problem.P is None or np.all(
-            2 * problem.curvatures - abs(problem.P) @ scales.x / scales.x > 1e-6 * scales.gradient / scales.x
+        if problem.P is None or is_definite(
+            problem.P * self._units[0] * self._units[0][:, None], -100 * mild
         ):
             return nothing, 1.0
         probe = np.random.default_rng(0).normal(size=n) * (problem.curvatures > 0) / self._units[0]

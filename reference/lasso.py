@@ -103,7 +103,7 @@ def minimise(
 
 def working_set(priority: Array, support: int, entering: int) -> Array:
     """The support, whose priority is infinite, and the columns nearest to entering it."""
-    size = support + min(max(_FIRST_WORKING_SET, support), 2 * entering)
+    size = support + min(max(_FIRST_WORKING_SET, support), 2 * entering + 1)
     chosen = np.argpartition(-priority, size)[:size] if size < len(priority) else np.arange(len(priority))
     return np.sort(chosen[priority[chosen] > -np.inf])
 
