@@ -48,6 +48,8 @@ _HOMES = {
     "comparisons.derivations.derivative": ["check_derivative"],
     "comparisons.derivations.convex": ["check_convex"],
     "comparisons.derivations.prox": ["check_prox"],
+    "comparisons.derivations.dualize": ["dualize"],
+    "comparisons.derivations.lagrangian": ["lagrangian", "dual_function"],
     "comparisons.notes.run": ["check_notes"],
     "formulations.model": ["Model"],
     "reference.run": ["Run"],
