@@ -5,12 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
 from karush.comparisons.conic import ConicPoint, ConicProgram, attempts
-from karush.problems.arrays import Array
+from karush.problems.arrays import Array, Matrix
 from karush.problems.conic_repair import repaired
 from karush.problems.qp_correction import EXACT, Corrected
 from karush.problems.qp_rays import farkas_ray
@@ -131,40 +132,51 @@ def _farkas(program: ConicProgram, z: Array) -> Array | None:
     """z in the dual cone with Aᵀz = 0 and bᵀz < 0."""
     if program.is_qp:
         return farkas_ray(program.qp, z)
-    zero, transposed, nothing = program.dims.zero, sp.csc_array(program.A.T), np.zeros(len(program.c))
+    zero, transposed = program.dims.zero, sp.csc_array(program.A.T)
     for ray in _without_noise(z):
-        w, coned = ray[:zero], ray[zero:]
-        found = repaired(
-            transposed[:, :zero],
-            transposed[:, zero:],
-            nothing,
-            w,
-            coned,
-            np.abs(w),
-            nothing,
-            program.dims,
-            True,
+        found = _ray(
+            transposed[:, :zero], transposed[:, zero:], ray[:zero], ray[zero:], program.dims, dual=True
         )
-        if found is not None and program.b @ (ray := np.concatenate(found)) < -_CLEAR * np.abs(
-            program.b
-        ) @ np.abs(ray):
+        if found is not None and _is_negative(program.b, ray := np.concatenate(found)):
             return ray
     return None
 
 
 def _descends(program: ConicProgram, direction: Array) -> bool:
     """Whether a ray near `direction` has Pd = 0, −Ad in the cone and cᵀd < 0."""
-    free = sp.vstack([program.A, program.P])
-    coned = sp.vstack(
-        [_slack_columns(program), sp.csr_array((len(direction), len(program.b) - program.dims.zero))]
+    slacks = _slack_columns(program)
+    free, coned = (
+        sp.vstack([program.A, program.P]),
+        sp.vstack([slacks, sp.csr_array((len(direction), slacks.shape[1]))]),
     )
-    nothing = np.zeros(free.shape[0])
     for ray in _without_noise(direction):
         slack = -(program.A @ ray)
-        slack = np.where(np.abs(slack) > EXACT * (abs(program.A) @ np.abs(ray)), slack, 0.0)[
-            program.dims.zero :
-        ]
-        found = repaired(free, coned, nothing, ray, slack, np.abs(ray), nothing, program.dims, False)
-        if found is not None and program.c @ found[0] < -_CLEAR * np.abs(program.c) @ np.abs(found[0]):
+        slack[np.abs(slack) <= EXACT * (abs(program.A) @ np.abs(ray))] = 0.0
+        found = _ray(free, coned, ray, slack[program.dims.zero :], program.dims, dual=False)
+        if found is not None and _is_negative(program.c, found[0]):
             return True
     return False
+
+
+def _is_negative(costs: Array, ray: Array) -> bool:
+    return bool(costs @ ray < -_CLEAR * np.abs(costs) @ np.abs(ray))
+
+
+def _ray(
+    free: Matrix, coned: Matrix, w: Array, z: Array, dims: Any, dual: bool
+) -> tuple[Array, Array] | None:
+    """A nearby solution of free·w + coned·z = 0 with z in the cone, which does not lean on rounding.
+
+    (1, −1, 1e-8) is in a second-order cone only because its last entry's square is lost, and such rays
+    would prove √x ≥ 1e8 infeasible. So on that cone's boundary, the ray must do without entries that small.
+    """
+    nothing = np.zeros(free.shape[0])
+    if (found := repaired(free, coned, nothing, w, z, np.abs(w), nothing, dims, dual)) is None:
+        return None
+    w, z = found
+    terms, start = abs(free) @ np.abs(w) + abs(coned) @ np.abs(z), dims.nonneg
+    for size in dims.soc:
+        head, tail, start = z[start], z[start + 1 : start + size], start + size
+        if head - np.linalg.norm(tail) < 16 * EXACT * head:
+            tail[np.abs(tail) < np.sqrt(16 * EXACT) * head] = 0.0
+    return (w, z) if np.all(np.abs(free @ w + coned @ z) <= _CLEAR * terms) else None

@@ -21,8 +21,7 @@ from karush.comparisons.conflict_system import (
     linear_program,
 )
 from karush.comparisons.model_certificate import brief, feasibility
-from karush.comparisons.model_problem import ModelProblem
-from karush.comparisons.model_problem import _distinct as distinct
+from karush.comparisons.model_problem import ModelProblem, distinct
 from karush.problems.arrays import Array, dense
 from karush.problems.errors import InputError
 from karush.problems.qp import QP

@@ -120,7 +120,7 @@ class Compiled:
         size, b, dims = len(data["c"]), data["b"], copy.copy(data["dims"])
         P, A = sp.csc_array(data.get("P", (size, size))), sp.csr_array(data["A"])
         pinned = slice(dims.zero - sum(pin.size for pin in pins), dims.zero)
-        self._selection, self._shift, self._kept = A[pinned], b[pinned], np.ones(len(b), dtype=bool)
+        self.selection, self._shift, self._kept = A[pinned], b[pinned], np.ones(len(b), dtype=bool)
         self._kept[pinned] = False
         # Solvers stumble over x ≤ inf, which says nothing.
         free = dims.zero + np.flatnonzero(b[dims.zero : dims.zero + dims.nonneg] > INFINITE_BOUND)
@@ -132,7 +132,7 @@ class Compiled:
 
     def tracked(self, x: Array) -> list[Any]:
         """The tracked expressions' values at a point of the program."""
-        entries, position, values = self._selection @ x - self._shift, 0, []
+        entries, position, values = self.selection @ x - self._shift, 0, []
         for each in self._track:
             count = each.size * (2 if each.is_complex() else 1)
             flat, position = entries[position : position + count], position + count
@@ -150,12 +150,12 @@ class Compiled:
 
     def pinned(self, values: Sequence[Any]) -> ConicProgram:
         """The program with the tracked expressions held at these values."""
-        return self.program.with_rows(self._selection, self._entries(values) + self._shift, equal=True)
+        return self.program.with_rows(self.selection, self._entries(values) + self._shift, equal=True)
 
     def boxed(self, values: Sequence[Any], radii: Sequence[Any]) -> ConicProgram:
         """The program with the tracked expressions held near these values."""
         centre, radius = self._entries(values) + self._shift, self._entries(radii, np.real)
-        rows = sp.vstack([self._selection, -self._selection])
+        rows = sp.vstack([self.selection, -self.selection])
         return self.program.with_rows(rows, np.concatenate([centre + radius, radius - centre]), equal=False)
 
     def _inverted(self, x: Array, z: Array) -> Any:

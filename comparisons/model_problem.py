@@ -42,7 +42,7 @@ class ModelProblem(Problem):
             if variable.attributes["integer"] or variable.attributes["boolean"]:
                 raise InputError(f"{variable.name()} is integer: only continuous problems can be checked")
         keys = {constraint.id: name for name, constraint in getattr(source, "named", {}).items()}
-        names = _distinct(
+        names = distinct(
             [keys.get(c.id) or c.label or f"constraints[{k}]" for k, c in enumerate(source.constraints)]
         )
         self._store(
@@ -52,7 +52,7 @@ class ModelProblem(Problem):
                 name: faithful_constraint(c, name) for name, c in zip(names, source.constraints, strict=True)
             },
             variables=dict(
-                zip(_distinct([v.name() for v in variables], taken=("status",)), variables, strict=True)
+                zip(distinct([v.name() for v in variables], taken=("status",)), variables, strict=True)
             ),
             _anchors=[],
         )
@@ -160,6 +160,6 @@ def _arrived(snapshot: cp.Problem, names: list[str], ids_used: int) -> ModelProb
     return ModelProblem(Model(snapshot.objective, dict(zip(names, snapshot.constraints, strict=True))))
 
 
-def _distinct(names: list[str], taken: tuple[str, ...] = ()) -> list[str]:
+def distinct(names: list[str], taken: tuple[str, ...] = ()) -> list[str]:
     counts = Counter([*names, *taken])
     return [name if counts[name] == 1 else f"{name}#{k}" for k, name in enumerate(names)]

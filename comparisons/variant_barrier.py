@@ -73,6 +73,6 @@ def _affine_maps(compiled: Compiled, sides: list[Any], problem: ModelProblem) ->
     """Each side as (matrix, offset) in the program's variables."""
     count, size = len(problem.variables), len(compiled.program.c)
     offsets = compiled.tracked(np.zeros(size))[count:]
-    matrix = compiled._selection.toarray()[-sum(side.size for side in sides) :]
+    matrix = compiled.selection.toarray()[-sum(side.size for side in sides) :]
     blocks = np.split(matrix, np.cumsum([side.size for side in sides])[:-1])
     return [(block, np.ravel(offset)) for block, offset in zip(blocks, offsets, strict=True)]

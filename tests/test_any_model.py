@@ -244,3 +244,14 @@ def test_less_common_pieces(x):
 def test_with_no_scale_only_the_exact_answer_is_certified(x):
     problem = cp.Problem(cp.Minimize(5 * cp.norm(x) + x[0]), [cp.sum(x) == 0])
     assert [kr.certify(problem, [a, 0]).verdict for a in (0, 1e-20)] == ["certified", "inconclusive"]
+
+
+@pytest.mark.parametrize("power", range(4, 14))
+def test_rounding_in_a_cone_proves_nothing(power):
+    x, t, big = cp.Variable(), cp.Variable(), 10.0**power
+    for constraint in (cp.inv_pos(x) <= 1 / big, cp.sqrt(x) >= big, cp.square(x) <= t):
+        feasible = cp.Problem(
+            cp.Minimize(t / big - x if t in set(constraint.variables()) else x), [constraint]
+        )
+        assert kr.solve(feasible).status in ("optimal", "inaccurate")
+        assert kr.conflict(feasible).status != "infeasible"

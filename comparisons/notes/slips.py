@@ -18,25 +18,16 @@ from karush.comparisons.derivations.finding import Finding
 from karush.comparisons.derivations.models import check_dual, check_equivalent
 from karush.comparisons.derivations.optimality import check_optimality
 from karush.comparisons.derivations.search import Undecided
+from karush.comparisons.notes.checks import ROOM, solved
 from karush.comparisons.notes.claim import Claim
-from karush.comparisons.solve import solve
 from karush.problems.arrays import Array
 from karush.problems.covariance import Covariance
 from karush.problems.kriging import Kriging
 from karush.problems.lars_path import LarsPath
 from karush.problems.lasso import Lasso
 from karush.problems.ridge import Ridge
-from karush.problems.solution import Solution
 from karush.problems.svm import SVM
 from karush.reference.kriging_baselines import inverse_distance
-
-ROOM = 1e-6  # for rounding, in quantities of size one
-
-
-def solved(problem: Any) -> Solution:
-    if (solution := solve(problem)).status != "optimal":
-        raise Undecided(f"its solution is {solution.status}")
-    return solution
 
 
 def soft_margin_box(printed: bool, seed: int) -> Finding:
