@@ -28,6 +28,9 @@ class Catalogue(Result):
             ]
         }
 
+    def sections(self) -> dict[str, Result]:
+        return {f"{family}: {title}": comparison for family, title, comparison in self.entries}
+
     def view(self) -> View:
         rows, notes = [], []
         for family, title, comparison in self.entries:

@@ -25,19 +25,25 @@ _FIRST_LIMIT, _LEAST_LIMIT = 120.0, 5.0
 
 
 def compare(
-    problem: Any, *, tol: float = TOL, solvers: Sequence[str] = EXTERNAL, time_limit: float | None = None
+    problem: Any,
+    *,
+    tol: float = TOL,
+    solvers: Sequence[str] = EXTERNAL,
+    time_limit: float | None = None,
+    history: bool = False,
 ) -> Comparison:
     """Cross-check every reference solver, and every model on each of `solvers`.
 
     `time_limit` is for each method. By default the first reference solver has none and the first model
     120 s. Once one on a side is certified, the others there get five times its time, and at least 5 s.
+    With `history`, each reference solver's solution keeps its own.
     """
     problem = as_problem(problem)
     family, tol = family_of(problem), checked_tol(tol)
     if time_limit is not None:
         time_limit = arrays.number("time_limit", time_limit, minimum=0, infinite=True)
     solvers = [name.lower() for name in ([solvers] if isinstance(solvers, str) else solvers)]
-    rows = _run_side(reference_methods(family, problem), tol, time_limit, math.inf)
+    rows = _run_side(reference_methods(family, problem), tol, time_limit, math.inf, history)
     basis = next((row.solution for row in rows if row.solution is not None and row.solution.values), None)
     pieces = family.probes(problem, basis.values) if family.probes and basis is not None else None
     if pieces is None:
@@ -53,12 +59,20 @@ def compare(
 
 
 def _run_side(
-    methods: Iterable[Method], tol: float, time_limit: float | None, default_limit: float
+    methods: Iterable[Method],
+    tol: float,
+    time_limit: float | None,
+    default_limit: float,
+    history: bool = False,
 ) -> list[Row]:
     rows = []
     for method in methods:
         rows.append(
-            row := _run(method, Run(time_limit=default_limit if time_limit is None else time_limit), tol)
+            row := _run(
+                method,
+                Run(time_limit=default_limit if time_limit is None else time_limit, history=history),
+                tol,
+            )
         )
         if row.certified and row.solution is not None:
             default_limit = min(default_limit, max(_LEAST_LIMIT, 5 * row.solution.seconds))
@@ -70,6 +84,8 @@ def _run(method: Method, run: Run, tol: float) -> Row:
         solution = attempt(method, run, tol)
     except NotApplicable as refusal:
         return Row(method.name, method.is_model, "skipped", str(refusal))
+    except MemoryError as error:
+        return Row(method.name, method.is_model, "skipped", f"it does not fit in memory. {error}")
     except Exception as error:  # one method's crash is a finding, and the others still run
         return Row(method.name, method.is_model, "crashed", f"{type(error).__name__}: {error}")
     certificate = solution.certificate

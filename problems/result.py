@@ -16,6 +16,7 @@ _GOOD = {"certified", "optimal", "ok", "passed"}
 _BAD = {"refuted", "failed", "crashed"}
 _DOUBTFUL = {"inconclusive", "inaccurate", "stalled"}
 _VERDICT_COLUMNS = {"verdict", "status", "result"}
+_INKS = {"green": "#17753a", "red": "#c0262d", "yellow": "#946200", "": "inherit"}
 _SHOWN_ROWS = 60
 
 
@@ -57,6 +58,22 @@ class Grid:
                     for k, style in zip(panel, styles, strict=True)
                 ]
 
+    def to_html(self) -> str:
+        sides = [f"text-align:{'right' if self._is_numeric(k) else 'left'}" for k in range(len(self.columns))]
+        lines = [
+            "".join(
+                f'<th style="{side}">{escape(name)}</th>'
+                for name, side in zip(self.columns, sides, strict=True)
+            )
+        ]
+        for row in self.cells():
+            inks = (_INKS[_colour(column, cell)] for column, cell in zip(self.columns, row, strict=True))
+            cells = zip(row, sides, inks, strict=True)
+            lines.append(
+                "".join(f'<td style="{side};color:{ink}">{escape(cell)}</td>' for cell, side, ink in cells)
+            )
+        return f'<div class="table"><table>{"".join(f"<tr>{line}</tr>" for line in lines)}</table></div>'
+
     def _is_numeric(self, column: int) -> bool:
         return any(isinstance(row[column], int | float | np.number) for row in self.rows[: self.longest])
 
@@ -94,11 +111,12 @@ class Result(ABC):
         return json.dumps(self.to_dict(), indent=indent, allow_nan=False)
 
     def to_frame(self) -> Any:
-        """The main table, as a pandas data frame."""
+        """The main table, as a pandas data frame. An untitled column of names is its index."""
         import pandas
 
         grid = next(iter(self.view().grids), Grid([], []))
-        return pandas.DataFrame(list(grid.rows), columns=list(grid.columns))
+        frame = pandas.DataFrame(list(grid.rows), columns=list(grid.columns))
+        return frame.set_index("").rename_axis(None) if "" in grid.columns else frame
 
     def __rich_console__(self, console: Any, options: Any) -> Iterator[Any]:
         from rich.text import Text  # Text, never markup: column names come from users' files
@@ -121,22 +139,25 @@ class Result(ABC):
             console.print(self)
         return "\n".join(line.rstrip() for line in capture.get().splitlines())
 
-    def _repr_html_(self) -> str:
+    def sections(self) -> Mapping[str, Result]:
+        """The results that this one sums up, by title."""
+        return {}
+
+    def to_html(self, heading: str = "b") -> str:
+        """A fragment, with all text escaped."""
         view = self.view()
-        html = [f'<p style="color:{"green" if self.ok else "red"}"><b>{escape(view.headline)}</b></p>']
-        for grid in view.grids:
-            html.append(
-                "<table><tr>" + "".join(f"<th>{escape(name)}</th>" for name in grid.columns) + "</tr>"
-            )
-            for row in grid.cells():
-                cells = (
-                    f'<td style="color:{_colour(column, cell) or "inherit"}">{escape(cell)}</td>'
-                    for column, cell in zip(grid.columns, row, strict=True)
-                )
-                html.append(f"<tr>{''.join(cells)}</tr>")
-            html.append("</table>")
-        html += [f'<p style="white-space:pre-wrap">{escape(note)}</p>' for note in view.notes]
+        verdict, *rest = view.headline.splitlines()
+        html = [
+            f'<{heading} style="color:{_INKS["green" if self.ok else "red"]}">{escape(verdict)}</{heading}>'
+        ]
+        html += [f"<p>{escape(line)}</p>" for line in rest] + [grid.to_html() for grid in view.grids]
+        for note in view.notes:
+            font = ";font-family:monospace" * ("\n" in note)
+            html.append(f'<p style="white-space:pre-wrap{font}">{escape(note)}</p>')
         return "\n".join(html)
+
+    def _repr_html_(self) -> str:
+        return self.to_html()
 
 
 def plain(value: Any) -> Any:

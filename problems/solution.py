@@ -89,7 +89,9 @@ class Solution(Result):
                 columns |= {f"{name}[{label}]": value[:, k] for k, label in enumerate(labels)}
             else:
                 notes.append(f"{name}: an array of shape {np.shape(value)}")
-        grids = [Grid(list(table), list(zip(*table.values(), strict=True))) for table in tables.values()]
+        grids = [
+            Grid(list(table), list(zip(*table.values(), strict=True))) for key, table in tables.items() if key
+        ]
         if self.values and self.status not in NO_OPTIMUM:
             notes += self.problem.remarks(self.values)
         if self.message:

@@ -7,6 +7,7 @@ import copy
 import os
 import pickle
 import queue
+import signal
 import subprocess
 import sys
 import threading
@@ -165,8 +166,9 @@ def serve() -> None:
     nowhere = os.open(os.devnull, os.O_RDWR)
     for stream in (0, 1, 2):
         os.dup2(nowhere, stream)
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C must stop compiled code too
     solver = None
-    with contextlib.suppress(EOFError, KeyboardInterrupt):
+    with contextlib.suppress(EOFError):
         while True:
             message = pickle.load(requests)
             try:

@@ -51,6 +51,7 @@ _HOMES = {
     "comparisons.derivations.dualize": ["dualize"],
     "comparisons.derivations.lagrangian": ["lagrangian", "dual_function"],
     "comparisons.notes.run": ["check_notes"],
+    "page": ["write_html"],
     "formulations.model": ["Model"],
     "reference.run": ["Run"],
     "comparisons.certify": ["certify"],

@@ -37,7 +37,8 @@ class Grid:
         return [self.row(index) for index in range(min(len(self.lines), _SAMPLE_ROWS))]
 
 
-def read_grid(path: Path) -> Grid:
+def read_grid(path: Path, among: str | None = None) -> Grid:
+    """`among` limits the separators to choose from."""
     try:
         if path.suffix.lower() in {".xlsx", ".xlsm", ".xls", ".ods"}:
             return _first_sheet(path.read_bytes())
@@ -52,7 +53,7 @@ def read_grid(path: Path) -> Grid:
         return _split(text[declared.end() :], declared[1])
     whole_lines = text[: text.find("\n", 200_000) + 1 or None]
     opening = "\n".join(whole_lines.split("\n")[:_SAMPLE_ROWS])
-    return _split(text, max(_SEPARATORS, key=lambda separator: _plausibility(_split(opening, separator))))
+    return _split(text, max(among or _SEPARATORS, key=lambda separator: _plausibility(_split(opening, separator))))
 
 
 def find_header(grid: Grid) -> tuple[int, bool]:
