@@ -25,6 +25,7 @@ from karush.problems.errors import InputError, NotApplicable
 from karush.problems.problem import Values
 from karush.problems.rounding import ROUNDING
 
+_PENALTY = 1e-5  # the most that noise·|x| may add; more means that it hides a slow, endless fall
 _GAP = 1e-8  # between the Lagrangian at a point and its checked bound, relative to their terms
 
 
@@ -130,5 +131,7 @@ def _infimum(problem: ModelProblem, given: Multipliers, program: ConicProgram, s
         scale = known + np.abs(program.c) @ sizes + sizes @ (program.P.diagonal() * sizes)
         rounding = ROUNDING * (abs(constant) + (np.abs(z) @ abs(compiled.program.A)) @ np.abs(x))
         if abs(attained + added - anchor.bound - constant) <= _GAP * scale + rounding:
-            return float(anchor.bound + constant - program.c[len(x) :] @ anchor.x[len(x) :])
+            penalty = program.c[len(x) :] @ anchor.x[len(x) :]
+            is_slight = penalty <= _PENALTY * (scale + given.objective_size)
+            return float(anchor.bound + constant - penalty) if is_slight else None
     return None

@@ -15,6 +15,7 @@ from karush.problems import arrays
 from karush.problems.arrays import Array
 from karush.problems.errors import InputError
 from karush.problems.scaling import natural_units
+from karush.problems.solution import Solution
 
 NOISE = 1e-7  # the relative error that a solver's multipliers may carry
 _FLOOR = 0.1  # a multiplier that should be zero is as noisy as one of this share of the largest
@@ -27,7 +28,7 @@ class Multipliers:
     def __init__(self, problem: ModelProblem, given: Any) -> None:
         self.rows = Rows(problem, cones=False)
         self.named = _read(problem, given)
-        self.size = self._sizes(self.z)
+        self.size, self.objective_size = self._sizes(self.z)
         for name, constraint in problem.constraints.items():
             terms = terms_of(name, constraint)
             if is_cone(constraint):
@@ -43,20 +44,22 @@ class Multipliers:
             z += self.rows.spread[name] @ np.concatenate([part.ravel(order="F") for part in parts])
         return z
 
-    def _sizes(self, z: Array) -> Array:
+    def _sizes(self, z: Array) -> tuple[Array, float]:
         program = self.rows.compiled.program
         d, e, k = natural_units(program.P.diagonal(), program.c, program.A, program.b, program.row_groups())
         costs = np.abs(k * d * program.c).max() or float(program.P.nnz > 0)
         largest = max(np.abs(k * z / e).max(initial=0.0), costs)
-        return (np.abs(z) + _FLOOR * largest * e / k) * self.rows.claimed
+        return (np.abs(z) + _FLOOR * largest * e / k) * self.rows.claimed, float(largest / k)
 
     def _size_of(self, term: Term) -> Array:
         sizes = self.size @ abs(self.rows.spread[term.name])
         return sizes[: term.expression.size].reshape(term.expression.shape, order="F")
 
     def _check_sign(self, term: Term) -> None:
-        y = self.named[term.name]
-        if np.any(wrong := y < -NOISE * self._size_of(term)):
+        y, size = self.named[term.name], self._size_of(term)
+        # x ≤ inf has no row to give it a size, and any price on it makes the Lagrangian infinite.
+        y = np.where((size == 0) & (np.abs(y) <= NOISE * self.objective_size), 0.0, y)
+        if np.any(wrong := y < -NOISE * size):
             index = tuple(np.argwhere(wrong)[0])
             place = f" at [{', '.join(map(str, index))}]" * bool(index)
             raise InputError(
@@ -105,6 +108,7 @@ def _unknown(problem: ModelProblem, key: Any) -> InputError:
 
 def _by_name(problem: ModelProblem, given: Any) -> dict[Any, Any]:
     names = list(problem.constraints)
+    given = given.values if isinstance(given, Solution) else given
     if not isinstance(given, Mapping):
         if not isinstance(given, list | tuple | np.ndarray) or getattr(given, "ndim", 1) == 0:
             raise InputError(f"multipliers must be a mapping or a list, not {type(given).__name__}")
