@@ -132,6 +132,7 @@ def _infimum(problem: ModelProblem, given: Multipliers, program: ConicProgram, s
         rounding = ROUNDING * (abs(constant) + (np.abs(z) @ abs(compiled.program.A)) @ np.abs(x))
         if abs(attained + added - anchor.bound - constant) <= _GAP * scale + rounding:
             penalty = program.c[len(x) :] @ anchor.x[len(x) :]
-            is_slight = penalty <= _PENALTY * (scale + given.objective_size)
+            worth = known + np.abs(slope) @ np.abs(x) + anchor.x @ (program.P @ anchor.x)
+            is_slight = penalty <= _PENALTY * (worth + given.objective_size)
             return float(anchor.bound + constant - penalty) if is_slight else None
     return None
