@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: check test lint bench
+.PHONY: check test lint sdist bench
 
 check: .venv/.has-base
 	$(BIN)/karush check
@@ -14,6 +14,13 @@ lint: .venv/.has-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+sdist: | $(BIN)/uv
+	set -e; folder=$$(mktemp -d); trap 'rm -rf "$$folder"' EXIT; \
+	$(BIN)/uv build --quiet --sdist --python $(BIN)/python --out-dir "$$folder"; \
+	$(BIN)/uv venv --quiet --python $(BIN)/python "$$folder/env"; \
+	$(BIN)/uv pip install --quiet --python "$$folder/env" "$$folder"/karush-*.tar.gz; \
+	cd "$$folder"; env/bin/karush check
 
 bench: .venv/.has-bench
 	$(BIN)/python -m benchmarks $(ONLY)

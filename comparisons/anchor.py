@@ -93,6 +93,8 @@ def checked(program: ConicProgram, point: ConicPoint) -> Anchor:
     residual = program.P @ w + program.c + z @ program.A
     terms = abs(program.P) @ np.abs(w) + np.abs(program.c) + np.abs(z) @ abs(program.A)
     charge = (np.abs(residual) + EPS * terms) @ np.abs(x)
+    if not program.is_qp:  # on a curved cone the optimum may lie far beyond x, where a residual is worth more
+        charge *= 100
     bound = -0.5 * w @ (program.P @ w) - program.b @ z - charge
     return Anchor("optimal", x, z, natural.x, float(bound), primal is not None, point.iterations)
 

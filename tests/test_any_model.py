@@ -138,8 +138,8 @@ def test_an_exponent_is_not_rounded():
     assert kr.certify(problem, 100.0).verdict == "refuted"
 
 
-@pytest.mark.parametrize("atom", [cp.log, cp.sqrt])
-def test_a_supremum_that_is_infinite_is_never_optimal(atom):
+@pytest.mark.parametrize("atom", [cp.log, cp.sqrt, lambda x: -cp.inv_pos(x)])
+def test_a_supremum_that_is_not_attained_is_never_optimal(atom):
     x = cp.Variable()
     problem = cp.Problem(cp.Maximize(atom(x)))
     problem.solve(solver="CLARABEL")

@@ -3,11 +3,13 @@
 import ctypes
 import json
 import os
+import shutil
 import subprocess
 import sys
 import threading
 import time
 from dataclasses import replace
+from pathlib import Path
 
 import cvxpy as cp
 import joblib
@@ -278,3 +280,15 @@ def test_single_assertions():
 @given(kr.instances(kr.Ridge, ["intercept"]))
 def test_instances_are_a_hypothesis_strategy(problem):
     kr.assert_optimal(problem, right(problem))
+
+
+def test_files_of_format_version_one_still_open(tmp_path):
+    shutil.copytree(Path(__file__).with_name("stored"), tmp_path, dirs_exist_ok=True)
+    options = {"groups": ["gaussian"], "instances": 3, "time_limit": None, "features": ["sparse", "weights"]}
+    saved = kr.check_solver(right, kr.Ridge, failures=tmp_path / "failures-1.json", **options).groups[0]
+    assert (saved.name, saved.tried) == (
+        "saved",
+        len(json.loads((tmp_path / "failures-1.json").read_text())["cases"]),
+    )
+    rough = kr.check_solver(scaled_by(1 + 1e-9), kr.Ridge, baseline=tmp_path / "baseline-1.json", **options)
+    assert "accuracy" in rough.regressions[0]

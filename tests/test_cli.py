@@ -1,4 +1,5 @@
 import json
+import signal
 import subprocess
 import sys
 
@@ -120,3 +121,18 @@ def test_a_failed_write_leaves_the_old_file_whole(table):
     with pytest.raises(ValueError, match="No space left"):
         write_half()
     assert [path.read_text() for path in table.parent.iterdir()] == [TABLE]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it sends a POSIX signal")
+def test_ctrl_c_stops_work_that_python_cannot_interrupt():
+    script = (
+        "import ctypes, signal; from karush.cli.output import watched;"
+        "signal.signal(signal.SIGINT, signal.default_int_handler);"
+        "watched('', lambda: [print(flush=True), ctypes.CDLL(None).sleep(600)])"
+    )
+    with subprocess.Popen(
+        [sys.executable, "-c", script], stdout=subprocess.PIPE, stderr=subprocess.PIPE
+    ) as process:
+        process.stdout.readline()
+        process.send_signal(signal.SIGINT)
+        assert (process.wait(60), process.stderr.read()) == (130, b"")

@@ -18,8 +18,10 @@ from karush.problems.result import Result
 
 _LIBRARIES = ("karush", "cvxpy", "clarabel", "osqp", "numpy", "scipy", "numba")
 _STYLE = """
-body { font: 15px/1.5 system-ui, sans-serif; color: #1c1e21; background: #fff; max-width: 68rem; margin: 2rem auto; padding: 0 1rem }
-h1 { font-size: 1.35rem; margin: 0; padding: .7rem 1rem; border-left: .4rem solid; background: #f5f6f7; overflow-wrap: anywhere }
+body { font: 15px/1.5 system-ui, sans-serif; color: #1c1e21; background: #fff;
+  max-width: 68rem; margin: 2rem auto; padding: 0 1rem }
+h1 { font-size: 1.35rem; margin: 0; padding: .7rem 1rem; border-left: .4rem solid; background: #f5f6f7;
+  overflow-wrap: anywhere }
 h2 { font-size: 1.05rem; margin-top: 2rem }
 .table { overflow-x: auto; margin: 1rem 0 }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums }
@@ -66,7 +68,6 @@ def _pictures(result: Result) -> list[str]:
             "; ".join(filter(None, (axis.get_title() for axis in figure.axes))) or "A picture of the result"
         )
         source = base64.b64encode(png.getvalue()).decode()
-        images.append(
-            f'<img alt="{escape(caption)}" width="{90 * figure.get_figwidth():.0f}" src="data:image/png;base64,{source}">'
-        )
+        width = round(90 * figure.get_figwidth())
+        images.append(f'<img alt="{escape(caption)}" width="{width}" src="data:image/png;base64,{source}">')
     return images
