@@ -54,7 +54,7 @@ class Design:
             if self.weighted:
                 return np.einsum("i,ij,ij->j", self.weights, block, block)
             return (
-                np.vecdot(block, block, axis=0)
+                np.vecdot(block.T, block.T)
                 if block.flags.f_contiguous
                 else np.einsum("ij,ij->j", block, block)
             )

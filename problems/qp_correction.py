@@ -114,7 +114,7 @@ class Corrected:
     def weak_error(self) -> tuple[Array, float]:
         """The error left in x along directions of very little curvature, which residuals cannot see, and
         that curvature. Directions with none are ignored, since x is not unique along them."""
-        problem, scales, n = self.problem, self.scales, len(self.x)
+        problem, n = self.problem, len(self.x)
         nothing, mild = np.zeros(n), _REGULARISATIONS[0]
         if problem.P is None or is_definite(
             problem.P * self._units[0] * self._units[0][:, None], -100 * mild
