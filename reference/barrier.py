@@ -35,7 +35,7 @@ def barrier(problem: ConvexProgram, run: Run) -> Solution:
 
 
 def barrier_qp(problem: QP, run: Run) -> Solution:
-    form, (upper, lower, equal) = _standard_form(problem)
+    form, (upper, lower, equal) = standard_form(problem)
     status, values, message = minimise(form, run)
     if "lam" in values:
         y = np.zeros(len(problem.l))
@@ -46,7 +46,7 @@ def barrier_qp(problem: QP, run: Run) -> Solution:
     return run.finish(problem, values, status, message)
 
 
-def _standard_form(problem: QP) -> tuple[StandardForm, tuple[Array, Array, Array]]:
+def standard_form(problem: QP) -> tuple[StandardForm, tuple[Array, Array, Array]]:
     if len(problem.q) > MOST_QP_VARIABLES or len(problem.l) > MOST_QP_ROWS:
         raise NotApplicable(
             f"it is dense, and takes up to {MOST_QP_VARIABLES} variables and {MOST_QP_ROWS} rows"
@@ -138,7 +138,7 @@ def central_path(
         raise InputError(f"problem must be a QP, QCQP or SmoothProgram, not {type(problem).__name__}")
     t0 = None if t0 is None else arrays.number("t0", t0, minimum=0, above=True)
     mu, points = arrays.number("mu", mu, minimum=1, above=True), arrays.count("points", points)
-    form = _standard_form(problem)[0] if isinstance(problem, QP) else problem.form
+    form = standard_form(problem)[0] if isinstance(problem, QP) else problem.form
     kind, point = phase_one(form, Run())
     if kind != "interior":
         raise NotApplicable(f"{NO_INTERIOR}, and so no central path")

@@ -64,7 +64,7 @@ _HOMES = {
     "comparisons.family": ["Family", "Unique", "families", "family_of", "register"],
 }
 _HOME_OF = {name: module for module, names in _HOMES.items() for name in names}
-_SUBMODULES = ("sets",)
+_SUBMODULES = ("plot", "sets")
 __all__ = sorted([*_HOME_OF, *_SUBMODULES])
 
 
