@@ -21,6 +21,7 @@ DATA = Path(__file__).resolve().parents[2] / "shared" / "data" / "maros_meszaros
 NONCONVEX = {"VALUES"}
 CORRECTED = {"LISWET8": 714.47006, "HS268": 0.0, "S268": 0.0}
 TOL = 1e-6
+SHIFT = 0.01  # seconds, so that the smallest problems do not decide the mean
 
 
 def problems(folder: Path) -> Iterator[tuple[str, kr.QP, float]]:
@@ -87,22 +88,19 @@ def main() -> None:
     solvers = {"karush": _karush, "PIQP": _piqp, "Clarabel": _clarabel}
     outcomes: dict[str, Counter[str]] = {name: Counter() for name in solvers}
     times: dict[str, list[float]] = {name: [] for name in solvers}
-    print(
-        f"\n### Maros-Meszaros, at default settings\n\n| Problem | {' | '.join(solvers)} |\n|---|---|---|---|"
-    )
-    for title, problem, optimum in problems(DATA):
-        cells = [title]
+    for number, (_, problem, optimum) in enumerate(problems(DATA)):
         for name, solver in solvers.items():
+            if number == 0:
+                solver(problem)  # a warm-up
             began = time.perf_counter()
             x, claimed = solver(problem)
             times[name].append(time.perf_counter() - began)
             outcome = "gave up" if not claimed else "solved" if attains(problem, x, optimum) else "wrong"
             outcomes[name][outcome] += 1
-            cells.append(f"{1e3 * times[name][-1]:.1f} ms, {outcome}")
-        print(f"| {' | '.join(cells)} |", flush=True)
-    print(
-        f"\n| Solver | Within {TOL:g} | Wrongly optimal | Gave up | Geometric mean, ms |\n|---|---|---|---|---|"
-    )
+    print("\n### Maros-Meszaros, at default settings\n")
+    print(f"| Solver | Within {TOL:g} | Wrongly optimal | Gave up | Shifted geometric mean, ms | Total, s |")
+    print("|---|---|---|---|---|---|")
     for name, count in outcomes.items():
-        mean = 1e3 * statistics.geometric_mean(times[name])
-        print(f"| {name} | {count['solved']} | {count['wrong']} | {count['gave up']} | {mean:.1f} |")
+        mean = statistics.geometric_mean(seconds + SHIFT for seconds in times[name]) - SHIFT
+        counts = f"{count['solved']} | {count['wrong']} | {count['gave up']}"
+        print(f"| {name} | {counts} | {1e3 * mean:.1f} | {sum(times[name]):.1f} |")

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.linalg import lapack
 from scipy.sparse.linalg import splu
 
 from karush.problems import arrays
@@ -48,14 +49,13 @@ def is_definite(matrix: Matrix, shift: float) -> bool:
     try:
         if not sp.issparse(matrix):
             matrix.flat[:: size + 1] += shift
-            np.linalg.cholesky(matrix)
-            return True
+            return bool(lapack.dpotrf(matrix.T, lower=1, clean=0, overwrite_a=1)[1] == 0)
         if np.all(abs(matrix).sum(axis=0) <= 2 * matrix.diagonal() + shift):
             return True  # diagonally dominant
         if matrix.diagonal().min() + shift <= 0:
             return False
         shifted = sp.csc_array(matrix + shift * sp.eye_array(size))
         factors = splu(shifted, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
-    except (np.linalg.LinAlgError, RuntimeError):
+    except RuntimeError:
         return False
     return bool(np.array_equal(factors.perm_r, factors.perm_c) and factors.U.diagonal().min() > 0)

@@ -11,15 +11,16 @@ from collections.abc import Callable
 import numpy as np
 import qdldl
 import scipy.sparse as sp
-from scipy.linalg import blas, lapack
+from scipy.linalg import lapack
 from scipy.sparse.linalg import splu
 
-from karush.problems.arrays import Array, Matrix
+from karush.problems.arrays import Array
 from karush.problems.rounding import EPS
-from karush.reference.qp_program import Program, times
+from karush.reference import qp_kernels as kernels
+from karush.reference.qp_cholesky import Cholesky, Solve, failed
+from karush.reference.qp_program import Program, row_numbers
 
 IGNORED = 1e60
-Solve = Callable[[Array], Array]
 _SMALL = 120  # unknowns up to which pivoting costs nothing
 _KRYLOV_STEPS = 25
 
@@ -32,139 +33,77 @@ class KKT:
         P, A = program.P, program.A
         self.n = len(program.q)
         # A row with one entry is a bound on a variable, and only adds to the diagonal.
-        counts = (A != 0).sum(axis=1)
-        self.bounds, self.rows = np.flatnonzero(counts == 1), np.flatnonzero(counts != 1)
-        single = A[self.bounds]
-        self.entry = single.sum(axis=1)
-        self.variable = ((single != 0) @ np.arange(self.n)).astype(np.intp)
-        A = A[self.rows]
-        size = self.n + len(self.rows)
-        filled = sum(M.nnz if sp.issparse(M) else np.count_nonzero(M) for M in (P, A, A))
+        single = np.diff(A.indptr) == 1
+        self.bounds, self.rows = np.flatnonzero(single), np.flatnonzero(~single)
+        first = A.indptr[self.bounds]
+        self.entry, self.variable = A.data[first], A.indices[first].astype(np.intp)
+        kept = np.concatenate([np.arange(self.n), self.n + self.rows])
+        self._layout = kept, self.n + self.bounds, self.variable, self.entry
+        self._krylov = np.empty((2, _KRYLOV_STEPS, self.n + len(single)))
+        A = A[self.rows] if len(self.bounds) else A
+        size, filled = len(kept), P.nnz + 2 * A.nnz
         dense = size <= _SMALL or filled > 0.1 * self.n * size
         self.pivoted = careful or size <= _SMALL
-        self.regularisation = 1e-13 if self.pivoted else 1e-9
+        self.regularisation = 1e-13 if self.pivoted else 1e-10
         self._factor: Callable[[Array, Array], Solve]
         if dense and not self.pivoted:
-            self._factor = _Cholesky(_dense(P), _dense(A))
+            self._factor = Cholesky(P.toarray(), A.toarray())
         elif dense and size <= max(_SMALL, 4 * self.n):
-            self._factor = _DenseLU(_dense(P), _dense(A))
+            self._factor = _DenseLU(P.toarray(), A.toarray())
         else:
             self._factor = _Sparse(P, A, self.pivoted)
 
     def factor(self, theta: Array, balance: float = 1.0) -> None:
         """`balance` is the size of y over that of x, which shares the regularisation between them."""
-        self.theta = theta
         self._rho, self._delta = self.regularisation * balance, self.regularisation / balance
         self._weights = 1 / (theta[self.bounds] + 1e-6 * self._delta)
         diagonal = self._rho + np.bincount(self.variable, self._weights * self.entry**2, self.n)
         self._solve = self._factor(diagonal, theta[self.rows] + self._delta)
-        self._proximal = 1e-16 * balance, 1e-17 / balance
+        self._diagonal = np.concatenate([np.full(self.n, 1e-16 * balance), -1e-17 / balance - theta])
 
-    def solve(self, right: Array, allowed: Array) -> Array:
+    def solve(self, right: Array, allowed: Array, steps: int = _KRYLOV_STEPS) -> Array:
         """Refine until each equation's residual is within `allowed`, or gains no more.
+
+        `steps` is the most that are worth taking, unless the care of pivoting was asked for.
 
         This is the generalised conjugate residual method (Eisenstat, Elman and Schultz, 1983). Plain
         refinement crawls wherever the regularisation exceeds an eigenvalue, as with huge multipliers.
         """
-        step = self._approximate(right)
+        step = self.approximate(right)
+        if not (steps or self.pivoted):
+            return step
         residual = (right - self._multiply(step)) / allowed
-        directions, images = np.empty((2, _KRYLOV_STEPS, len(right)))
-        lengths = []
-        for k in range(_KRYLOV_STEPS):
-            lengths.append(np.linalg.norm(residual))
-            if not np.abs(residual).max() > 1 or (k >= 8 and lengths[k] > 0.9 * lengths[k - 8]):
+        directions, images = self._krylov
+        squares, (steps, patience) = [], (_KRYLOV_STEPS, 8) if self.pivoted else (steps, 3)
+        for k in range(steps):
+            squares.append(kernels.dot(residual, residual))
+            if not (squares[k] > 1 and np.abs(residual).max() > 1):
                 break
-            direction = self._approximate(residual * allowed)
-            image = self._multiply(direction) / allowed
-            before = np.linalg.norm(image)
-            overlap = images[:k] @ image
-            image, direction = image - overlap @ images[:k], direction - overlap @ directions[:k]
-            length = np.linalg.norm(image)
-            if not length > 1e-10 * before:
+            if k >= patience and squares[k] > 0.8 * squares[k - patience]:
                 break
-            images[k], directions[k] = image / length, direction / length
-            amount = images[k] @ residual
-            step, residual = step + amount * directions[k], residual - amount * images[k]
+            directions[k] = self.approximate(residual * allowed)
+            np.divide(self._multiply(directions[k]), allowed, out=images[k])
+            if not kernels.conjugate(images, directions, k, step, residual):
+                break
+        return step
+
+    def approximate(self, right: Array) -> Array:
+        """The regularised system's solution."""
+        reduced, step = np.empty(self.n + len(self.rows)), np.empty(len(right))
+        kernels.eliminate_bounds(self._layout, self._weights, right, reduced)
+        kernels.recover_bounds(self._layout, self._weights, right, self._solve(reduced), step)
         return step
 
     def _multiply(self, step: Array) -> Array:
-        program, dx, dy = self.program, step[: self.n], step[self.n :]
-        rho, delta = self._proximal
-        return np.concatenate(
-            [
-                times(program.P, dx) + rho * dx + times(program.At, dy),
-                times(program.A, dx) - (self.theta + delta) * dy,
-            ]
-        )
-
-    def _approximate(self, right: Array) -> Array:
-        n, ry = self.n, right[self.n :]
-        rx = right[:n] + np.bincount(self.variable, self._weights * self.entry * ry[self.bounds], n)
-        reduced = self._solve(np.concatenate([rx, ry[self.rows]]))
-        step = np.empty(len(right))
-        step[:n], step[n + self.rows] = reduced[:n], reduced[n:]
-        step[n + self.bounds] = self._weights * (self.entry * reduced[self.variable] - ry[self.bounds])
-        return step
-
-
-def _dense(matrix: Matrix) -> Array:
-    return matrix.toarray() if sp.issparse(matrix) else np.ascontiguousarray(matrix)
-
-
-class _Cholesky:
-    """Eliminate dy, and factor P + Aᵀθ⁻¹A."""
-
-    def __init__(self, P: Array, A: Array) -> None:
-        self.P, self.A = P, A
-        self.single = P.astype(np.float32), A.astype(np.float32)
-
-    def __call__(self, diagonal: Array, theta: Array) -> Solve:
-        A, n = self.A, len(diagonal)
-        curvature = (self.P.diagonal() + diagonal).min()
-        # Rows far from their bounds add next to nothing, and refinement makes up for them.
-        felt = np.flatnonzero(theta * curvature < 1e5)
-        factor = None
-        if theta.min(initial=np.inf) * curvature > 1e-3 and diagonal.max() < 1e30:
-            factor = _cholesky(self.single[0], self.single[1][felt], diagonal, theta[felt], [0.0])
-        if factor is None:
-            factor = _cholesky(self.P, A[felt], diagonal, theta[felt], [4 * EPS, 1e-13, 1e-10, 1e-7, 1e-4])
-        if factor is None:
-            return _failed
-        substitute = blas.get_blas_funcs("trsv", [factor])
-
-        def solve(right: Array) -> Array:
-            reduced = right[:n] + times(A.T, right[n:] / theta)
-            size = np.abs(reduced).max() + 1e-300
-            half = substitute(factor, reduced / size, lower=1)
-            dx = size * substitute(factor, half, lower=1, trans=1).astype(float)
-            return np.concatenate([dx, (times(A, dx) - right[n:]) / theta])
-
-        return solve
-
-
-def _cholesky(P: Array, rows: Array, diagonal: Array, theta: Array, boosts: list[float]) -> Array | None:
-    """The factor, in P's precision, at the first boost to the diagonal that gives one. Overwrites `rows`."""
-    update, factorise = blas.get_blas_funcs("syrk", [P]), lapack.get_lapack_funcs("potrf", [P])
-    rows *= (theta**-0.5).astype(P.dtype)[:, None]
-    for boost in boosts:
-        matrix = update(1.0, rows.T, 1.0, P.T, lower=1) if len(rows) else P.copy().T
-        np.fill_diagonal(matrix, (matrix.diagonal() + diagonal) * (1 + boost))
-        factor, failed = factorise(matrix, lower=1, clean=0, overwrite_a=1)
-        if not failed:
-            # A tiny pivot in single precision is mostly rounding.
-            pivots = factor.diagonal() ** 2
-            return factor if P.dtype == float or np.all(pivots > 1e-3 * P.diagonal()) else None
-    return None
-
-
-def _failed(right: Array) -> Array:
-    """The caller stops at a step that is not finite."""
-    return np.full(len(right), np.nan)
+        Px, Aty, Ax = self.program.products(step[: self.n], step[self.n :])
+        return np.concatenate([Px + Aty, Ax]) + self._diagonal * step
 
 
 class _DenseLU:
     def __init__(self, P: Array, A: Array) -> None:
-        self.matrix = np.block([[P, A.T], [A, np.zeros((len(A), len(A)))]])
+        n = len(P)
+        self.matrix = np.zeros((n + len(A), n + len(A)))
+        self.matrix[:n, :n], self.matrix[:n, n:], self.matrix[n:, :n] = P, A.T, A
 
     def __call__(self, diagonal: Array, theta: Array) -> Solve:
         added = np.concatenate([diagonal + 4 * EPS * self.matrix.diagonal()[: len(diagonal)], -theta])
@@ -177,13 +116,18 @@ class _DenseLU:
 class _Sparse:
     """LDLᵀ in one fixed order, which a quasi-definite matrix allows (Vanderbei, 1995), or LU with pivots."""
 
-    def __init__(self, P: Matrix, A: Matrix, pivoted: bool) -> None:
-        P, A = sp.csc_array(P), sp.csc_array(A)
+    def __init__(self, P: sp.csr_array, A: sp.csr_array, pivoted: bool) -> None:
+        n, size = P.shape[0], sum(A.shape)
         self.curvature = P.diagonal() * (1 + 4 * EPS)
-        upper = sp.triu(P, 1) + sp.eye_array(P.shape[0])
-        self.upper = sp.block_array([[upper, A.T], [None, -sp.eye_array(A.shape[0])]], format="csc")
-        self.upper.sort_indices()
-        self.squares = sp.csr_array(A.power(2))
+        row, every = row_numbers(P), np.arange(size, dtype=np.int32)
+        above = P.indices < row
+        positions = (
+            np.concatenate([P.indices[above], A.indices, every]),
+            np.concatenate([row[above], n + row_numbers(A), every]),
+        )
+        entries = np.concatenate([P.data[above], A.data, np.ones(size)])
+        self.upper = sp.csc_matrix((entries, positions), shape=(size, size))
+        self.squares = A.power(2)
         self.pivoted = pivoted
         self.ldl: qdldl.Solver | None = None
 
@@ -197,7 +141,7 @@ class _Sparse:
         try:
             return self._with_pivots(entries) if self.pivoted else self._in_order()
         except RuntimeError:  # a zero pivot
-            return _failed
+            return failed
 
     def _in_order(self) -> Solve:
         if self.ldl is None:

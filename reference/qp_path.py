@@ -7,13 +7,14 @@ from collections.abc import Callable
 import numpy as np
 
 from karush.problems.arrays import Array
-from karush.problems.rounding import EPS
+from karush.reference import qp_kernels as kernels
+from karush.reference.qp_kernels import dot
 from karush.reference.qp_kkt import KKT
-from karush.reference.qp_polish import polish
-from karush.reference.qp_program import Errors, Point, Program, times
+from karush.reference.qp_polish import nearest_zero, polish
+from karush.reference.qp_program import Errors, Point, Program
 from karush.reference.run import Run
 
-Step = tuple[Array, Array, Array, Array]
+Step = tuple[Array, Array, Array, float]
 _CONVERGED = 1e-12
 
 
@@ -32,79 +33,65 @@ class Iterate:
         # Least squares draws each row to its allowed value nearest zero, which a loose bound never is.
         kkt.factor(np.where(self.equal, 1e-6, 1.0))
         right = np.concatenate([-program.q, np.clip(0.0, l, u)])
-        self.x, y = np.split(kkt.solve(right, np.full(len(right), np.inf)), [kkt.n])
-        slack = self.h - self.sign * (times(program.A, self.x))[self.row]
-        shift = max(-1.5 * slack.min(initial=0.0), np.abs(self.x).mean(), 1.0)
+        step = kkt.approximate(right)
+        x, y = step[: kkt.n], step[kkt.n :]
+        slack = self.h - self.sign * program.products(x, y)[2][self.row]
+        shift = max(-1.5 * slack.min(initial=0.0), np.abs(x).mean(), 1.0)
         self.s = np.maximum(slack, 0.0) + shift
-        force = boldness * max(np.abs(y[self.row]).max(initial=0.0), 1.0)
+        # Many rows share the force on a variable where A is dense.
+        sharing = max(0.1 * program.A.nnz / kkt.n, 1.0) ** 0.5
+        force = boldness * max(np.abs(y[self.row]).max(initial=0.0), 1.0) / sharing
         self.z = force * np.minimum(1.0, 10 * shift / self.s)
-        self.y = np.where(self.equal, y, self._by_row(self.sign * self.z))
-        self.side = np.zeros(len(l))
-        self.distance = np.full(3, np.inf)  # of the primal and dual residuals and of sᵀz from zero
+        self.point = program.point(x, np.where(self.equal, y, self._by_row(self.sign * self.z)))
+        self.active = np.zeros(len(self.s), bool)
+        self.distance = (np.inf,) * 3  # of the primal and dual residuals and of sᵀz from zero
+        self.balance = 1.0
+        self._cost = np.abs(program.q).sum()
 
-    @property
-    def balance(self) -> float:
-        """The size of y over that of x, where it is more than equilibration usually leaves."""
-        primal, dual = self.program.floors
-        ratio = (np.abs(self.y).sum() + np.abs(self.program.q).sum() + dual) / (np.abs(self.x).sum() + primal)
-        return float(ratio / np.clip(ratio, 1e-4, 1e4))
+    def side(self, active: Array) -> Array:
+        return self._by_row(self.sign * active)
 
     def advance(self) -> None:
-        program, kkt, row, sign, s, z = self.program, self.kkt, self.row, self.sign, self.s, self.z
-        Ax = times(program.A, self.x)
-        dual = times(program.P, self.x) + program.q + times(program.At, self.y)
-        equality = np.where(self.equal, Ax - program.l, 0.0)
-        primal = sign * Ax[row] + s - self.h
-        theta = np.where(self.equal, 0.0, 1 / self._by_row(z / s))
+        program, kkt, point, s, z = self.program, self.kkt, self.point, self.s, self.z
+        sides, n, m = (self.row, self.sign, self.h), kkt.n, len(point.y)
+        primal, equality, missed, theta = np.empty(len(s)), np.zeros(m), np.zeros(m), np.zeros(m)
+        kernels.linearise(sides, s, z, program.l, program.u, point.Ax, primal, equality, missed, theta)
+        gap, allowed = dot(s, z), np.empty(n + m)
+        mu, (small_x, small_y) = gap / max(len(s), 1), program.floors
+        dual, size_x = kernels.allowance(point.stationarity, point.columns, point.x, small_x, mu, allowed[:n])
+        violation, size_y = kernels.allowance(missed, point.rows, point.y, small_y, mu, allowed[n:])
+        self.distance = violation, dual, gap
+        # The size of y over that of x, where it is more than equilibration usually leaves.
+        ratio = (size_y + self._cost + small_y) / (size_x + small_x)
+        self.balance = ratio / min(max(ratio, 1e-4), 1e4)
         kkt.factor(theta, self.balance)
-        columns, rows = program.terms(self.x, self.y)
-        allowed = self._allowed(dual, np.abs(equality) + self._by_row(np.abs(primal)), columns, rows)
-        self.distance = np.array([np.abs(equality).sum() + np.abs(primal).sum(), np.abs(dual).sum(), s @ z])
 
-        def newton(excess: Array, allowed: Array) -> Step:
-            """The step that removes the residuals, and `excess` from the products s·z."""
-            pull = self._by_row(sign * (z * primal - excess) / s)
-            step = kkt.solve(np.concatenate([-dual, -equality - theta * pull]), allowed)
-            dx, dy = step[: kkt.n], step[kkt.n :]
-            # Taking A·dx from dy keeps the tiny slacks of active rows accurate.
-            ds = -primal - sign * (theta * (dy - pull))[row]
-            return dx, dy, ds, -(excess + z * ds) / s
+        def newton(excess: Array, allowed: Array, refinements: int) -> Step:
+            """The step that removes the residuals, and `excess` from the products s·z, and its reach."""
+            pull, ds, dz = np.zeros(m), np.empty(len(s)), np.empty(len(s))
+            kernels.eliminate_sides(sides, s, z, primal, excess, pull)
+            right = -np.concatenate([point.stationarity, equality + theta * pull])
+            step = kkt.solve(right, allowed, refinements)
+            reach = kernels.recover_sides(sides, s, z, primal, excess, pull, theta, step[n:], ds, dz)
+            return step, ds, dz, reach
 
-        dx, dy, ds, dz = newton(s * z, 100 * allowed)
-        length = 1.0
-        if len(s):
-            length = min(1.0, _reach(s, ds), _reach(z, dz))
-            centring = ((s + length * ds) @ (z + length * dz) / (s @ z)) ** 3
+        # The predictor only sets the centring, until the last steps make its second-order term matter.
+        close = max(point.errors.residual, point.errors.gap) < 1e-6
+        step, ds, dz, reach = newton(s * z, 100 * allowed, 10 if close else 0)
+        length = min(1.0, reach)
+        if gap > 0:
+            centring = min(dot(s + length * ds, z + length * dz) / gap, 1.0) ** 3
             second_order = ds * dz * min(1.0, 10 * length)
-            target = min(centring, 1.0) * (s @ z) / len(s)
-            dx, dy, ds, dz = newton(s * z + second_order - target, allowed)
-            length = min(1.0, (1 - np.clip(centring, 1e-3, 1e-2)) * min(_reach(s, ds), _reach(z, dz)))
+            step, ds, dz, reach = newton(s * z + second_order - centring * mu, allowed, 20 if close else 10)
+            length = min(1.0, (1 - min(max(centring, 1e-3), 1e-2)) * reach)
             # An active row's slack shrinks faster than its multiplier, whatever their units (Tapia).
-            self.side = self._by_row(sign * (ds / s < dz / z))
-        self.x, self.s, self.z = self.x + length * dx, s + length * ds, z + length * dz
-        self.y = np.where(self.equal, self.y + length * dy, self._by_row(sign * self.z))
-
-    def _allowed(self, dual: Array, primal: Array, columns: Array, rows: Array) -> Array:
-        """How far a step may miss each equation: little beside what it is about to remove."""
-        mu = self.s @ self.z / max(len(self.s), 1)
-        harmless_dual = mu / (np.abs(self.x) + np.abs(self.x).mean() + self.program.floors[0])
-        harmless_primal = mu / (
-            np.abs(self.y) + np.abs(self.y).sum() / max(len(rows), 1) + self.program.floors[1]
-        )
-        return np.concatenate(
-            [
-                1e-3 * np.maximum(np.abs(dual), np.minimum(harmless_dual, columns)) + 4 * EPS * columns,
-                1e-3 * np.maximum(primal, np.minimum(harmless_primal, rows)) + 4 * EPS * rows,
-            ]
-        )
+            self.active = ds * z < dz * s
+        self.s, self.z = s + length * ds, z + length * dz
+        y = np.where(self.equal, point.y + length * step[n:], self._by_row(self.sign * self.z))
+        self.point = program.point(point.x + length * step[:n], y)
 
     def _by_row(self, values: Array) -> Array:
         return np.bincount(self.row, values, len(self.equal))
-
-
-def _reach(values: Array, change: Array) -> float:
-    """The step at which the first of these positive values falls to zero."""
-    return float(1 / np.max(-change / values, initial=1e-300))
 
 
 def follow_path(
@@ -116,31 +103,29 @@ def follow_path(
     iterate = Iterate(kkt, boldness=1e6 if careful else 1.0)
     patience = 40 if careful else 12  # iterations without progress
     best = program.point(np.zeros(kkt.n), np.zeros(len(program.l)))
-    side, balance = iterate.side, 1.0
-    records, idle, polish_below = np.full(4, np.inf), 0, 1e-4
+    active, balance, costless = iterate.active, 1.0, not program.q.any()
+    records, idle, polish_below = [np.inf] * 4, 0, 1e-4
     for _ in run.steps(300):
         iterate.advance()
-        errors = program.errors(iterate.x, iterate.y)
-        if not np.isfinite(errors.worst):
+        point, errors = iterate.point, iterate.point.errors
+        if point.error == np.inf:
             break
         if watch:
-            watch(iterate.x, errors)
-        if errors.worst < best.error:
-            best, side, balance = Point(iterate.x, iterate.y, errors.worst), iterate.side, iterate.balance
-        if not program.q.any():  # a search for any feasible point needs no multipliers
-            best = min(
-                best, program.point(iterate.x, np.zeros(len(iterate.y))), key=lambda point: point.error
-            )
-        progress = np.append(iterate.distance, errors.worst)
-        improved = progress < 0.9 * records
-        records = np.where(improved, progress, records)
-        idle = 0 if improved[3] or (improved.any() and errors.gap > 1e-14 and best.error > 1e-8) else idle + 1
+            watch(point.x, errors)
+        if point.error < best.error:
+            best, active, balance = point, iterate.active, iterate.balance
+        if costless:  # a search for any feasible point needs no multipliers
+            best = min(best, program.point(point.x, np.zeros(len(point.y))), key=lambda point: point.error)
+        progress = list(zip((*iterate.distance, point.error), records, strict=True))
+        improved = [new < 0.9 * record for new, record in progress]
+        records = [new if new < 0.9 * record else record for new, record in progress]
+        idle = 0 if improved[3] or (any(improved) and errors.gap > 1e-14 and best.error > 1e-8) else idle + 1
         if best.error < _CONVERGED or idle > (patience if best.error > 1e-9 else 2):
             break
         if max(errors.residual, errors.gap) < polish_below:
             polish_below = 1e-3 * max(errors.residual, errors.gap)
-            trial = polish(kkt, Point(iterate.x, iterate.y, errors.worst), iterate.side, iterate.balance, 3)
+            trial = polish(kkt, point, iterate.side(iterate.active), iterate.balance, 3)
             if trial.error < _CONVERGED:
-                return trial
+                return nearest_zero(kkt, trial)
             best = min(best, trial, key=lambda point: point.error)
-    return best if run.stopped_by else polish(kkt, best, side, balance, 8)
+    return best if run.stopped_by else nearest_zero(kkt, polish(kkt, best, iterate.side(active), balance, 8))

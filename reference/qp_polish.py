@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import numpy as np
-import scipy.sparse as sp
 
 from karush.problems.arrays import Array
 from karush.problems.rounding import EPS, accurate_product
+from karush.reference.qp_kernels import dot
 from karush.reference.qp_kkt import IGNORED, KKT
-from karush.reference.qp_program import Point, times
+from karush.reference.qp_program import Point
 
 EXACT = 1e-13
 
@@ -27,15 +27,11 @@ def polish(kkt: KKT, start: Point, side: Array, balance: float, rounds: int) -> 
         kkt.factor(np.where(active, 0.0, IGNORED), balance)
         x, y = start.x, start.y * active
         for _ in range(2):
-            right = np.concatenate(
-                [
-                    -(times(program.P, x) + program.q + times(program.At, y)),
-                    (target - times(program.A, x)) * active,
-                ]
-            )
-            step = kkt.solve(right, 4 * EPS * np.concatenate(program.terms(x, y)))
+            point = program.point(x, y)
+            right = np.concatenate([-point.stationarity, (target - point.Ax) * active])
+            step = kkt.solve(right, 4 * EPS * np.concatenate([point.columns, point.rows]))
             x, y = x + step[:n], (y + step[n:]) * active
-        if kkt.pivoted and program.P.diagonal().any():
+        if kkt.pivoted and program.P.nnz:
             x, y = _sharpened(kkt, x, y, target, active)
         x, y = _without_dust(x, program.floors[0]), _without_dust(y, program.floors[1])
         held = active[kkt.bounds]
@@ -46,7 +42,7 @@ def polish(kkt: KKT, start: Point, side: Array, balance: float, rounds: int) -> 
             best = candidate
         if candidate.error < EXACT:
             break
-        Ax, margin = times(program.A, x), EXACT * program.terms(x, y)[1]
+        Ax, margin = candidate.Ax, EXACT * candidate.rows
         crossed = ~active * ((Ax > u + margin) * 1.0 - (Ax < l - margin))
         changes = np.count_nonzero(crossed) + np.count_nonzero(pulling)
         if changes == 0 or changes > 10 + 0.02 * len(l):  # a guess that far out is not worth mending
@@ -55,21 +51,27 @@ def polish(kkt: KKT, start: Point, side: Array, balance: float, rounds: int) -> 
     return best
 
 
+def nearest_zero(kkt: KKT, point: Point) -> Point:
+    """Where loose bounds have left x far out among equal optima, so that its terms cancel, a small one."""
+    program, sizes = kkt.program, np.abs(point.x)
+    uncancelled = abs(dot(program.q, point.x)) + np.abs(point.y * program.pressed(point.y)).sum()
+    far = sizes.max() > 1e7 * program.floors[0] and dot(point.columns, sizes) > 1e4 * uncancelled
+    if not (far and program.q.any() and point.error < 1e-8):
+        return point
+    small = polish(kkt, program.point(np.zeros(kkt.n), point.y), np.sign(point.y), 1.0, 8)
+    return small if small.error < max(point.error, EXACT) else point
+
+
 def _sharpened(kkt: KKT, x: Array, y: Array, target: Array, active: Array) -> tuple[Array, Array]:
     """Refine with residuals in twice the precision, which an ill-conditioned system needs for an accurate x.
 
     A singular system shows itself by steps that do not shrink, and is left as it was.
     """
     program, n = kkt.program, kkt.n
-    both = sp.hstack([sp.coo_array(program.P), sp.coo_array(program.At)])
-    point, first = np.concatenate([x, y]), 0.0
+    point, first, constant = np.concatenate([x, y]), 0.0, np.concatenate([program.q, -target])
     for _ in range(4):
-        right = -np.concatenate(
-            [
-                accurate_product(both, point, program.q),
-                accurate_product(program.A, point[:n], -target) * active,
-            ]
-        )
+        right = -accurate_product(program.saddle, point, constant)
+        right[n:] *= active
         step = kkt.solve(right, np.full(len(right), 1e-6 * np.abs(right).max() + 1e-300))
         step[n:] *= active
         point, size = point + step, np.abs(step[:n]).max()

@@ -9,23 +9,28 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.linalg import blas
 
 from karush.problems.arrays import Array, Matrix
 from karush.problems.qp import QP
 from karush.problems.scaling import natural_units
+from karush.reference import qp_kernels as kernels
 
 _SAMPLED_PER_LINE = 4  # entries of each row and column that suffice to tell its units
-_ALWAYS_DENSE = 20_000  # entries of P and A together
+_ALWAYS_READ = 20_000  # entries of A
+Raw = tuple[Array, Array, Array]
 
 
-def times(matrix: Matrix, vector: Array) -> Array:
-    """matrix @ vector, in the BLAS that factors too. NumPy has its own, and their threads would fight."""
-    if not isinstance(matrix, np.ndarray) or matrix.size <= _ALWAYS_DENSE:
-        return matrix @ vector
-    if matrix.flags.f_contiguous:
-        return blas.dgemv(1.0, matrix, vector)
-    return blas.dgemv(1.0, matrix.T, vector, trans=1)
+def raw(matrix: sp.csr_array) -> Raw:
+    """The kernels' form of a matrix. Unsigned indices spare them a test for negative ones."""
+    matrix.sort_indices()
+    return matrix.indptr.astype(np.uint64), np.asarray(matrix.indices, np.int32).view(np.uint32), matrix.data
+
+
+def _products(P: Raw, A: Raw, x: Array, y: Array) -> tuple[Array, Array, Array]:
+    Px, Aty, Ax = np.empty(len(x)), np.zeros(len(x)), np.empty(len(y))
+    kernels.multiply(P, x, x, Px, np.zeros(len(x)))
+    kernels.multiply(A, x, y, Ax, Aty)
+    return Px, Aty, Ax
 
 
 class Errors(NamedTuple):
@@ -45,70 +50,73 @@ class Errors(NamedTuple):
 class Point(NamedTuple):
     x: Array
     y: Array
+    Ax: Array
+    stationarity: Array  # Px + q + Aᵀy
+    columns: Array  # the summed magnitudes in each entry of stationarity
+    rows: Array  # and in each entry of Ax
+    errors: Errors
     error: float
 
 
 @dataclass(frozen=True)
 class Program:
-    """Minimise ½xᵀPx + qᵀx subject to l ≤ Ax ≤ u. Every row has a finite bound."""
+    """Minimise ½xᵀPx + qᵀx subject to l ≤ Ax ≤ u. Every row has a finite bound, and no zero is stored."""
 
-    P: Matrix
+    P: sp.csr_array
     q: Array
-    A: Matrix
+    A: sp.csr_array
     l: Array
     u: Array
 
     @cached_property
-    def At(self) -> Matrix:
-        return self.A.T
+    def matrices(self) -> tuple[Raw, Raw]:
+        return raw(self.P), raw(self.A)
 
     @cached_property
-    def magnitudes(self) -> tuple[Matrix, Matrix, Matrix]:
-        A = abs(self.A)
-        return abs(self.P), A, A.T
+    def _magnitudes(self) -> tuple[Raw, Raw]:
+        P, A = self.matrices
+        return (*P[:2], np.abs(P[2])), (*A[:2], np.abs(A[2]))
+
+    @cached_property
+    def curvature(self) -> Array:
+        return self.P.diagonal()
+
+    @cached_property
+    def saddle(self) -> sp.coo_array:
+        """[[P, Aᵀ], [A, 0]]."""
+        (m, n), P, A = self.A.shape, self.P, self.A
+        row = n + row_numbers(A)
+        positions = (
+            np.concatenate([row_numbers(P), row, A.indices]),
+            np.concatenate([P.indices, A.indices, row]),
+        )
+        return sp.coo_array((np.concatenate([P.data, A.data, A.data]), positions), shape=(n + m, n + m))
 
     @cached_property
     def floors(self) -> tuple[float, float]:
         """Sizes of x and y that count as small, for conditions whose terms all vanish at the optimum."""
         primal, dual = _least(np.concatenate([self.l, self.u])), _least(self.q)
-        curvature = self.P.diagonal()
+        curvature = self.curvature
         primal = min(primal, dual / curvature.max(initial=1.0))
         return 1e-3 * primal, 1e-3 * min(dual, primal * curvature.max() if curvature.any() else 1.0)
 
-    def terms(self, x: Array, y: Array) -> tuple[Array, Array]:
-        """The summed magnitudes in each entry of Px + q + Aᵀy, and in each entry of Ax."""
-        P, A, At = self.magnitudes
-        columns, rows = times(P, np.abs(x)) + np.abs(self.q) + times(At, np.abs(y)), times(A, np.abs(x))
-        # Rounding spreads from the large entries to the rest. The cap keeps runaway iterates from hiding in it.
-        primal, dual = (
-            max(floor, 1e-3 * min(sizes.mean(), 10.0))
-            for floor, sizes in zip(self.floors, (np.abs(x), columns), strict=True)
-        )
-        return columns + dual, rows + primal
+    def products(self, x: Array, y: Array) -> tuple[Array, Array, Array]:
+        """Px, Aᵀy and Ax."""
+        return _products(*self.matrices, x, y)
 
     def pressed(self, y: Array) -> Array:
         """The bound that each multiplier presses on."""
         return np.where(y > 0, self.u, np.where(y < 0, self.l, 0.0))
 
-    def errors(self, x: Array, y: Array) -> Errors:
-        Ax, Px = times(self.A, x), times(self.P, x)
-        columns, rows = self.terms(x, y)
-        stationarity = Px + self.q + times(self.At, y)
-        violation = np.maximum(np.maximum(self.l - Ax, Ax - self.u), 0.0)
-        slack = self.pressed(y) - Ax
-        # Signed sums: rounding cancels in them, and iterates that run away along a ray do not.
-        gap = abs(y @ slack) + abs(x @ stationarity)
-        size = abs(x @ Px) + np.abs(self.q) @ np.abs(x) + self.floors[0] * self.floors[1]
-        size += 1e-4 * np.minimum(np.abs(x), 1e3) @ (times(self.magnitudes[0], np.abs(x)))  # xᵀPx may cancel
-        influence = np.abs(y) * (times(self.magnitudes[1], 1 / columns))
-        return Errors(
-            max(np.max(np.abs(stationarity) / columns), np.max(violation / rows, initial=0.0)),
-            gap / size,
-            np.max(np.minimum(np.abs(slack) / rows, influence), initial=0.0),
-        )
-
     def point(self, x: Array, y: Array) -> Point:
-        return Point(x, y, self.errors(x, y).worst)
+        l, u = self.l, self.u
+        Px, stationarity, Ax = self.products(x, y)
+        curved, columns, rows = _products(*self._magnitudes, np.abs(x), np.abs(y))
+        errors = Errors(
+            *kernels.errors(self.q, l, u, self.floors, x, y, Px, Ax, stationarity, curved, columns, rows),
+            kernels.complementarity(self.matrices[1], l, u, y, Ax, columns, rows),
+        )
+        return Point(x, y, Ax, stationarity, columns, rows, errors, errors.worst)
 
 
 @dataclass(frozen=True)
@@ -134,19 +142,23 @@ def equilibrate(problem: QP) -> tuple[Program, Units]:
     n = len(problem.q)
     kept = np.isfinite(problem.l) | np.isfinite(problem.u)
     l, u = problem.l[kept], problem.u[kept]
-    A = _stored(problem.A if kept.all() else problem.A[np.flatnonzero(kept)])
-    P = _stored(sp.csr_array((n, n)) if problem.P is None else problem.P)
-    hints = _telling_bounds(l, u, needed=not (P.diagonal().any() and problem.q.any()))
-    d, e, k = natural_units(P.diagonal(), problem.q, _sample(A), hints, np.arange(len(l)))
-    entries = abs(A)
-    bounds = (A != 0).sum(axis=1) == 1
+    A = _by_rows(problem.A)
+    A = A if kept.all() else A[np.flatnonzero(kept)]
+    P = sp.csr_array((n, n)) if problem.P is None else _by_rows(problem.P)
+    curvature, entries = P.diagonal(), raw(A)
+    hints = _telling_bounds(l, u, needed=not (curvature.any() and problem.q.any()))
+    d, e, k = natural_units(curvature, problem.q, _sample(A), hints, np.arange(len(l)))
+    general, rows = np.diff(A.indptr) != 1, np.empty(len(l))
     for _ in range(3):
         # Bounds can take any scale, and no entry of a convex P exceeds its diagonal's.
-        columns = np.maximum(d * _largest(entries.T, e * ~bounds), k * d * d * P.diagonal())
-        d, e = d / _power_of_two(np.sqrt(columns)), e / _power_of_two(np.sqrt(e * _largest(entries, d)))
-    e = e / _power_of_two(e * _largest(entries, d))
-    program = Program(_scaled(P, k * d, d), k * d * problem.q, _scaled(A, e, d), e * l, e * u)
-    return program, Units(d, e, k, kept)
+        columns = k * d * curvature
+        kernels.largest(entries, e * general, d, rows, columns)
+        d, e = d / _power_of_two(np.sqrt(d * columns)), e / _power_of_two(np.sqrt(e * rows))
+    kernels.largest(entries, e, d, rows, columns)
+    e = e / _power_of_two(e * rows)
+    kernels.rescale(raw(P), k * d, d)
+    kernels.rescale(entries, e, d)
+    return Program(P, k * d * problem.q, A, e * l, e * u), Units(d, e, k, kept)
 
 
 def _telling_bounds(l: Array, u: Array, needed: bool) -> Array:
@@ -169,37 +181,34 @@ def _power_of_two(sizes: Array) -> Array:
     return np.exp2(np.round(np.log2(np.where(sizes > 0, sizes, 1.0))))
 
 
-def _stored(matrix: Matrix) -> Matrix:
-    """Dense or by rows, whichever multiplies faster."""
-    size = matrix.shape[0] * matrix.shape[1]
-    filled = matrix.nnz if sp.issparse(matrix) else np.count_nonzero(matrix)
-    if size > _ALWAYS_DENSE and filled < 0.15 * size:
-        return sp.csr_array(matrix)
-    return matrix.toarray() if sp.issparse(matrix) else matrix
+def row_numbers(matrix: sp.csr_array) -> Array:
+    return np.repeat(np.arange(matrix.shape[0], dtype=np.int32), np.diff(matrix.indptr))
 
 
-def _sample(A: Matrix) -> Matrix:
-    """A large dense matrix, thinned at random but alike on every call."""
-    if sp.issparse(A) or A.size <= _ALWAYS_DENSE:
-        return A
-    present = A != 0
-    counts = np.maximum(np.minimum.outer(present.sum(axis=1), present.sum(axis=0)), 1)
-    rows, columns = np.nonzero(
-        present & (np.random.default_rng(0).random(A.shape) * counts < _SAMPLED_PER_LINE)
-    )
-    return sp.coo_array((A[rows, columns], (rows, columns)), shape=A.shape)
-
-
-def _largest(entries: Matrix, weights: Array) -> Array:
-    """Each row's largest weighted entry."""
-    if not sp.issparse(entries):
-        return (entries * weights).max(axis=1, initial=0.0)
-    entries, largest = entries.tocoo(), np.zeros(entries.shape[0])
-    np.maximum.at(largest, entries.row, entries.data * weights[entries.col])
-    return largest
-
-
-def _scaled(matrix: Matrix, left: Array, right: Array) -> Matrix:
+def _by_rows(matrix: Matrix) -> sp.csr_array:
+    """A copy without zeros."""
     if sp.issparse(matrix):
-        return sp.csr_array(sp.diags_array(left) @ matrix @ sp.diags_array(right))
-    return left[:, None] * matrix * right
+        copy = matrix.tocsr(copy=True)
+        copy.eliminate_zeros()
+        return copy
+    # SciPy's own conversion goes through coordinates, at several times the cost.
+    present, starts = matrix != 0, np.zeros(len(matrix) + 1, np.int32)
+    np.cumsum(present.sum(axis=1, dtype=np.int32), out=starts[1:])
+    indices = np.broadcast_to(np.arange(matrix.shape[1], dtype=np.int32), matrix.shape)[present]
+    return sp.csr_array((matrix[present], indices, starts), shape=matrix.shape)
+
+
+def _sample(A: sp.csr_array) -> Matrix:
+    """A large dense matrix, thinned at random but alike on every call."""
+    (m, n), rng = A.shape, np.random.default_rng(0)
+    if A.nnz <= max(_ALWAYS_READ, 0.15 * m * n):
+        return A
+    lengths = np.diff(A.indptr)
+    in_rows = (A.indptr[:-1] + lengths * rng.random((_SAMPLED_PER_LINE, m))).astype(np.intp)[:, lengths > 0]
+    anywhere = rng.integers(A.nnz, size=_SAMPLED_PER_LINE * n)
+    chosen = np.concatenate([in_rows.ravel(), anywhere])
+    # A column that the draw has all but missed gives every entry.
+    missed = np.bincount(A.indices[chosen], minlength=n) < 2
+    chosen = np.union1d(chosen, np.flatnonzero(missed.take(A.indices)) if missed.any() else chosen)
+    rows = np.searchsorted(A.indptr, chosen, "right") - 1
+    return sp.coo_array((A.data[chosen], (rows, A.indices[chosen])), shape=A.shape)

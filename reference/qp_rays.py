@@ -8,7 +8,7 @@ import scipy.sparse as sp
 from karush.problems.arrays import Array
 from karush.problems.rounding import EPS
 from karush.reference.qp_path import follow_path
-from karush.reference.qp_program import Point, Program, times
+from karush.reference.qp_program import Point, Program
 from karush.reference.run import Run
 
 _TOL = 1e-12  # any looser, and weak curvature or nearly parallel rows would pass for a ray
@@ -16,15 +16,16 @@ _TOL = 1e-12  # any looser, and weak curvature or nearly parallel rows would pas
 
 def surely_feasible(program: Program, point: Point) -> bool:
     """Whether the violations are small beside the data, and not only beside a point far along a ray."""
-    Ax = times(program.A, point.x)
-    violation = np.maximum(program.l - Ax, Ax - program.u) + EPS * program.terms(point.x, point.y)[1]
-    return bool(np.all(violation <= 1e-9 * (np.abs(Ax) + 1e3 * program.floors[0])))
+    Ax = point.Ax
+    violation = np.maximum(program.l - Ax, Ax - program.u) + EPS * point.rows
+    # A point that has converged is on no ray, and may have the rounding that its own size brings.
+    rounding = (1e-3 if point.error < 1e-11 else 1e-6) * program.floors[0]
+    return bool(np.all(violation <= 1e-9 * np.abs(Ax) + rounding))
 
 
 def surely_bounded(program: Program, point: Point) -> bool:
     """The same for stationarity, which leaves no room for a descent ray."""
-    x, y, _ = point
-    imbalance = np.abs(times(program.P, x) + program.q + times(program.At, y)) + EPS * program.terms(x, y)[0]
+    imbalance = np.abs(point.stationarity) + EPS * point.columns
     return bool(not program.q.any() or imbalance.max() <= 1e-10 * np.abs(program.q).max())
 
 
@@ -38,7 +39,7 @@ def least_violation(program: Program, run: Run, careful: bool) -> tuple[Array | 
         sp.csr_array((n + 2 * m, n + 2 * m)),
         np.concatenate([np.zeros(n), np.ones(2 * m)]),
         sp.block_array(
-            [[sp.csr_array(program.A), identity, -identity], [None, identity, None], [None, None, identity]],
+            [[program.A, identity, -identity], [None, identity, None], [None, None, identity]],
             format="csr",
         ),
         np.concatenate([program.l, np.zeros(2 * m)]),
@@ -48,20 +49,19 @@ def least_violation(program: Program, run: Run, careful: bool) -> tuple[Array | 
     x, y = point.x[:n], point.y[:m]
     for ray in _cleaned(y):
         bounds = program.pressed(ray)
-        balanced = np.abs(times(program.At, ray)) <= _TOL * times(program.magnitudes[2], np.abs(ray))
+        balanced = np.abs(ray @ program.A) <= _TOL * (np.abs(ray) @ abs(program.A))
         if balanced.all() and bounds @ ray < -1e-11 * (np.abs(bounds) + program.floors[0]) @ np.abs(ray):
             return None, ray
-    Ax, margin = times(program.A, x), 1e-9 * program.terms(x, y)[1]
+    nearest = program.point(x, y)
+    Ax, margin = nearest.Ax, 1e-9 * nearest.rows
     return (x if np.all((program.l - margin <= Ax) & (Ax <= program.u + margin)) else None), None
 
 
 def descent_ray(program: Program, run: Run, careful: bool) -> Array | None:
     """A direction with Pd = 0 and qᵀd < 0 that no bound blocks: the steepest in the unit box."""
     n = len(program.q)
-    curved = sp.csr_array(program.P)[np.flatnonzero(program.P.diagonal())]
-    rows = sp.vstack(
-        [sp.csr_array(program.A), sp.diags_array(1 / abs(curved).sum(axis=1)) @ curved], format="csr"
-    )
+    curved = program.P[np.flatnonzero(program.curvature)]
+    rows = sp.vstack([program.A, sp.diags_array(1 / abs(curved).sum(axis=1)) @ curved], format="csr")
     l, u = (
         np.concatenate([np.where(np.isfinite(bound), 0.0, bound), np.zeros(curved.shape[0])])
         for bound in (program.l, program.u)

@@ -6,7 +6,7 @@ import numpy as np
 import planted_qps as planted
 import pytest
 import scipy.sparse as sp
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from scipy.io import loadmat
 
@@ -26,6 +26,7 @@ def solved(problem, status="optimal"):
 
 
 @given(generators, decades, st.booleans())
+@example(np.random.default_rng(1753), 9, True)
 def test_degenerate_optima_are_exact_in_any_units(rng, decades, loose):
     data, x = planted.solvable(rng)
     P, q = data[:2]
