@@ -2,6 +2,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+from hypothesis.internal.conjecture import providers
 
 from karush.cli import main
 
@@ -14,6 +15,9 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+# Hypothesis also draws literals from whichever of our modules are loaded, which under xdist differs from run
+# to run. Without them the examples are the same every time.
+providers.is_local_module_file = lambda path: False
 
 PUBLIC_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
