@@ -70,7 +70,11 @@ def _run_side(
         rows.append(
             row := _run(
                 method,
-                Run(time_limit=default_limit if time_limit is None else time_limit, history=history),
+                Run(
+                    time_limit=default_limit if time_limit is None else time_limit,
+                    history=history,
+                    brief=True,
+                ),
                 tol,
             )
         )

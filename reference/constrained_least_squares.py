@@ -47,13 +47,15 @@ def exact(problem: ConstrainedLeastSquares, run: Run) -> Array:
 @_solver
 def projected_gradient(problem: ConstrainedLeastSquares, run: Run) -> Array:
     composite, start, step = _composite(problem, run)
-    return proximal_descent(composite, start, run, step=step, limit=_limit(problem))
+    return proximal_descent(composite, start, run, step=step, limit=run.patience(_limit(problem)))
 
 
 @_solver
 def accelerated(problem: ConstrainedLeastSquares, run: Run) -> Array:
     composite, start, step = _composite(problem, run)
-    return proximal_descent(composite, start, run, step=step, limit=_limit(problem), accelerated=True)
+    return proximal_descent(
+        composite, start, run, step=step, limit=run.patience(_limit(problem)), accelerated=True
+    )
 
 
 @_solver
@@ -88,7 +90,9 @@ def _guess(problem: ConstrainedLeastSquares, run: Run) -> Array:
     if problem.size <= _WORTH_A_GUESS or run.max_iter is not None:
         return _start(problem, run)
     composite, start, step = _composite(problem, run)
-    return proximal_descent(composite, start, Run(time_limit=run.seconds_left), step=step, accelerated=True)
+    return proximal_descent(
+        composite, start, Run(time_limit=run.seconds_left, brief=True), step=step, accelerated=True
+    )
 
 
 @singledispatch

@@ -53,13 +53,13 @@ def proximal_descent(
     step: float | None = None,
     accelerated: bool = False,
     tol: float = SOLVER_TOL,
-    limit: int = SOLVER_STEPS,
+    limit: int | None = None,
     keep: bool = False,
 ) -> Array:
     """Stop when the move is `tol` of the distance travelled and its gradient `tol` of the first one."""
     start, ahead, momentum, first = x, x, 1.0, 0.0
     size = step or _first_step(problem, x)
-    for _ in run.steps(limit):
+    for _ in run.steps(limit or run.patience(SOLVER_STEPS)):
         gradient = problem.gradient(ahead)
         if step is None:
             new, size = _backtrack(problem, ahead, gradient, size * (1.1 if accelerated else 2.0))

@@ -22,6 +22,7 @@ class Run:
     time_limit: float | None = None
     history: bool = False
     start: Values | None = None  # a warm start, which a solver may ignore
+    brief: bool = False  # one of many in a comparison, so a slow method gets few steps
     iterations: int = field(default=0, init=False)
     stopped_by: str = field(default="", init=False)
     _began: float = field(default_factory=time.perf_counter, init=False)
@@ -41,6 +42,10 @@ class Run:
             self.iterations += 1
             yield self.iterations
         self.stopped_by = f"stopped at the limit of {limit} iterations: raise max_iter"
+
+    def patience(self, steps: int) -> int:
+        """The default limit of a method that converges slowly but surely."""
+        return steps if self.brief else 200 * steps
 
     def record(self, *, objective: float, residual: float, gap: float = math.nan, **more: Any) -> None:
         """One row of the history. Guard anything costly to compute with `if run.history`."""
