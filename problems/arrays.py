@@ -190,7 +190,9 @@ def frozen(value: Matrix) -> Matrix:
 def _require_finite(name: str, array: Matrix, source: Any) -> None:
     cells = array.data if sp.issparse(array) else array.ravel(order="K")
     with np.errstate(all="ignore"):
-        if SMALLEST**2 * cells.size <= cells @ cells <= LARGEST**2:  # one fast pass clears ordinary data
+        # BLAS threads spin long after they wake, and would slow a short solve that follows.
+        square = cells @ cells if cells.size > 4_000_000 else np.einsum("i,i", cells, cells)
+        if SMALLEST**2 * cells.size <= square <= LARGEST**2:  # one fast pass clears ordinary data
             return
     bad = ~(np.abs(array.data if sp.issparse(array) else array) <= LARGEST)
     if bad.any():

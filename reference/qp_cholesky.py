@@ -42,7 +42,7 @@ class Cholesky:
         return failed
 
     def _factorise(self, diagonal: Array, theta: Array, light: Array, heavy: Array, boost: float) -> bool:
-        matrix, rounding = self.factor, 0.0
+        matrix, rounding = self.factor, np.zeros(len(diagonal))
         if light.any():
             blas.ssyrk(
                 1.0, self._weighted(self.single, theta, light), 0.0, self._light, lower=1, overwrite_c=1

@@ -40,18 +40,17 @@ class KKT:
         kept = np.concatenate([np.arange(self.n), self.n + self.rows])
         self._layout = kept, self.n + self.bounds, self.variable, self.entry
         self._krylov = np.empty((2, _KRYLOV_STEPS, self.n + len(single)))
-        A = A[self.rows] if len(self.bounds) else A
-        size, filled = len(kept), P.nnz + 2 * A.nnz
+        size, filled = len(kept), P.nnz + 2 * (A.nnz - len(self.bounds))
         dense = size <= _SMALL or filled > 0.1 * self.n * size
         self.pivoted = careful or size <= _SMALL
         self.regularisation = 1e-13 if self.pivoted else 1e-10
         self._factor: Callable[[Array, Array], Solve]
         if dense and not self.pivoted:
-            self._factor = Cholesky(P.toarray(), A.toarray())
+            self._factor = Cholesky(P.toarray(), A[self.rows].toarray())
         elif dense and size <= max(_SMALL, 4 * self.n):
-            self._factor = _DenseLU(P.toarray(), A.toarray())
+            self._factor = _DenseLU(P.toarray(), A.toarray()[self.rows])
         else:
-            self._factor = _Sparse(P, A, self.pivoted)
+            self._factor = _Sparse(P, A[self.rows], self.pivoted)
 
     def factor(self, theta: Array, balance: float = 1.0) -> None:
         """`balance` is the size of y over that of x, which shares the regularisation between them."""

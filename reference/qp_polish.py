@@ -11,6 +11,7 @@ from karush.reference.qp_kkt import IGNORED, KKT
 from karush.reference.qp_program import Point
 
 EXACT = 1e-13
+_NEAR = 1e-5
 
 
 def polish(kkt: KKT, start: Point, side: Array, balance: float, rounds: int) -> Point:
@@ -26,8 +27,10 @@ def polish(kkt: KKT, start: Point, side: Array, balance: float, rounds: int) -> 
         target = np.where(active, np.where(side > 0, u, l), 0.0)
         kkt.factor(np.where(active, 0.0, IGNORED), balance)
         x, y = start.x, start.y * active
-        for _ in range(2):
+        for again in (False, True):
             point = program.point(x, y)
+            if again and not kkt.pivoted and not _NEAR > point.errors.residual > 4 * EPS:
+                break  # solved already, or a wrong guess that more digits cannot mend
             right = np.concatenate([-point.stationarity, (target - point.Ax) * active])
             step = kkt.solve(right, 4 * EPS * np.concatenate([point.columns, point.rows]))
             x, y = x + step[:n], (y + step[n:]) * active

@@ -112,10 +112,10 @@ class Program:
         l, u = self.l, self.u
         Px, stationarity, Ax = self.products(x, y)
         curved, columns, rows = _products(*self._magnitudes, np.abs(x), np.abs(y))
-        errors = Errors(
-            *kernels.errors(self.q, l, u, self.floors, x, y, Px, Ax, stationarity, curved, columns, rows),
-            kernels.complementarity(self.matrices[1], l, u, y, Ax, columns, rows),
+        residual, gap = kernels.errors(
+            self.q, l, u, self.floors, x, y, Px, Ax, stationarity, curved, columns, rows
         )
+        errors = Errors(residual, gap, kernels.complementarity(self.matrices[1], l, u, y, Ax, columns, rows))
         return Point(x, y, Ax, stationarity, columns, rows, errors, errors.worst)
 
 
@@ -142,8 +142,7 @@ def equilibrate(problem: QP) -> tuple[Program, Units]:
     n = len(problem.q)
     kept = np.isfinite(problem.l) | np.isfinite(problem.u)
     l, u = problem.l[kept], problem.u[kept]
-    A = _by_rows(problem.A)
-    A = A if kept.all() else A[np.flatnonzero(kept)]
+    A = _by_rows(problem.A if kept.all() else problem.A[np.flatnonzero(kept)])
     P = sp.csr_array((n, n)) if problem.P is None else _by_rows(problem.P)
     curvature, entries = P.diagonal(), raw(A)
     hints = _telling_bounds(l, u, needed=not (curvature.any() and problem.q.any()))
@@ -200,10 +199,10 @@ def _by_rows(matrix: Matrix) -> sp.csr_array:
 
 def _sample(A: sp.csr_array) -> Matrix:
     """A large dense matrix, thinned at random but alike on every call."""
-    (m, n), rng = A.shape, np.random.default_rng(0)
+    m, n = A.shape
     if A.nnz <= max(_ALWAYS_READ, 0.15 * m * n):
         return A
-    lengths = np.diff(A.indptr)
+    lengths, rng = np.diff(A.indptr), np.random.default_rng(0)
     in_rows = (A.indptr[:-1] + lengths * rng.random((_SAMPLED_PER_LINE, m))).astype(np.intp)[:, lengths > 0]
     anywhere = rng.integers(A.nnz, size=_SAMPLED_PER_LINE * n)
     chosen = np.concatenate([in_rows.ravel(), anywhere])

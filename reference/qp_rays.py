@@ -25,6 +25,9 @@ def surely_feasible(program: Program, point: Point) -> bool:
 
 def surely_bounded(program: Program, point: Point) -> bool:
     """The same for stationarity, which leaves no room for a descent ray."""
+    curved = program.curvature > 0
+    if program.P.nnz == curved.sum() and not program.q[~curved].any():
+        return True  # a sum of squares
     imbalance = np.abs(point.stationarity) + EPS * point.columns
     return bool(not program.q.any() or imbalance.max() <= 1e-10 * np.abs(program.q).max())
 

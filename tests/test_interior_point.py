@@ -82,6 +82,15 @@ def test_larger_problems_with_redundant_equalities(density, curved):
     assert solved(problem).objective == pytest.approx(problem.objective({"x": x}), rel=1e-10)
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_an_optimum_on_loose_bounds_is_not_claimed_while_its_small_entries_are_wrong(seed):
+    rng = np.random.default_rng(seed)
+    data, _ = planted.unbounded(*planted.solvable(rng), rng)
+    problem = kr.QP(*planted.loosely_bounded(data))
+    solution = interior_point(problem, Run())
+    assert solution.status == "inaccurate" or kr.certify(problem, solution, tol=1e-4).verdict != "refuted"
+
+
 def test_no_constraints():
     assert solved(kr.QP([[2, 0], [0, 0]], [-2, 0]))["x"][0] == pytest.approx(1)
     assert solved(kr.QP(None, [0, 0])).objective == 0
