@@ -15,7 +15,7 @@ from karush.plot.canvas import BLACK, BLUE, COLOURS, GREY, RED, axis, legend, na
 from karush.problems.arrays import Array
 from karush.problems.errors import InputError
 from karush.problems.isotonic import Isotonic
-from karush.problems.lars_path import LarsPath
+from karush.problems.lars_path import LarsPath, along
 from karush.problems.lasso import Lasso
 from karush.problems.problem import Problem
 from karush.problems.regression import Tabular
@@ -54,7 +54,9 @@ def coefficients(solution: Solution, ax: Axes | None = None) -> Axes:
     if "coef" not in solution.values:
         raise InputError(f"the solution has no coef: it has {', '.join(solution)}")
     coef = solution["coef"]
-    shown = np.argsort(-np.abs(coef), kind="stable")[:_MOST_BARS]
+    shown = np.argsort(-np.abs(coef), kind="stable")
+    if len(coef) > _MOST_BARS:
+        shown = shown[: min(np.count_nonzero(coef) or _MOST_BARS, _MOST_BARS)]
     title = "Coefficients" if len(shown) == len(coef) else f"The {len(shown)} largest coefficients"
     title += f": {np.count_nonzero(coef):,} of {len(coef):,} are not zero"
     ax = axis(ax, titled(title, solution), "coefficient", "feature")
@@ -63,9 +65,7 @@ def coefficients(solution: Solution, ax: Axes | None = None) -> Axes:
 
 def _bars(ax: Axes, values: Array, labels: Sequence[str]) -> Axes:
     ax.barh(range(len(values)), values, color=BLUE)
-    ticks = [canvas.literal(canvas.shortened(label)) for label in labels]
-    ax.set_yticks(range(len(values)), ticks, fontsize="small")
-    ax.set_ylim(len(values) - 0.3, -0.7)
+    canvas.name_rows(ax, labels)
     ax.axvline(0, color=BLACK, linewidth=0.8)
     return ax
 
@@ -74,9 +74,11 @@ def path(solution: Solution, ax: Axes | None = None) -> Axes:
     """Coefficients against lam: of a LarsPath, or of a Lasso's data, with its own lam and answer marked."""
     problem: Any = problem_of(solution, LarsPath, Lasso)
     is_point = isinstance(problem, Lasso)
-    lams, coefs = _path_through(problem) if is_point else (solution["lams"], solution["coefs"])
+    lams, coefs = _path_through(problem) if is_point else _between_knots(solution)
     title = "Lasso path" if is_point or problem.lasso else "Least angle regression path"
     ax = axis(ax, titled(title, solution), "lam", "coefficient")
+    if lams.max() > 30 * (least := _last_knot(lams)):  # knots crowd towards zero
+        ax.set_xscale("symlog", linthresh=10 ** np.floor(np.log10(least)), linscale=0.5)
     items = curves(ax, lams, coefs, problem.names, "x")
     if is_point:
         items.append((ax.axvline(problem.lam, color=GREY, linestyle="--"), f"lam = {problem.lam:.4g}"))
@@ -89,13 +91,28 @@ def path(solution: Solution, ax: Axes | None = None) -> Axes:
     return ax
 
 
+def _last_knot(lams: Array) -> float:
+    """The least lam that is clear of zero."""
+    return float(lams[lams > 1e-6 * lams.max()].min(initial=lams.max()))
+
+
+def _between_knots(whole: Solution) -> tuple[Array, Array]:
+    """Straight pieces bend on a logarithmic scale, and need points between their ends."""
+    knots = lams = whole["lams"]
+    if least := _last_knot(knots):
+        lams = np.union1d(knots, np.geomspace(least, knots.max(), 200))[::-1]
+    return lams, along(whole["coefs"], np.interp(-lams, -knots, np.arange(len(knots))))
+
+
 def _path_through(problem: Lasso) -> tuple[Array, Array]:
     if problem.weights is None and not problem.l2 and min(problem.X.shape) <= _MOST_KNOTS:
         whole = LarsPath(problem.X, problem.y, intercept=problem.intercept, positive=problem.positive)
         if (found := solve(whole, check=False)).ok:
-            return found["lams"], found["coefs"]
+            lams, coefs = _between_knots(found)
+            return np.append(max(problem.lam, lams[0]), lams), np.vstack([coefs[0], coefs])
     top = max(float(np.abs(problem.design.correlations(problem.target)).max()), problem.lam)
-    lams = np.union1d(np.linspace(min(problem.lam, top / 2), top, 30), problem.lam)[::-1]
+    shares = np.geomspace(min(problem.lam / top, 0.5) if problem.lam else 1e-3, 1, 40)
+    lams = np.union1d(top * shares, problem.lam)[::-1]
     return lams, sweep(problem, lam=lams, check=False)["coef"]
 
 

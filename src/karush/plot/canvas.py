@@ -71,7 +71,15 @@ def counted(label: str, shown: int, total: int) -> str:
 
 def dots(ax: Axes, x: Array, y: Array, **style: Any) -> Any:
     many = len(x) > 300
-    return ax.scatter(x, y, **{"s": 7 if many else 20, "linewidths": 0, "rasterized": many} | style)
+    style = {"s": 7 if many else 20, "linewidths": 0, "rasterized": many, **style}
+    return ax.scatter(x, y, **style)
+
+
+def name_rows(ax: Axes, names: Sequence[str]) -> None:
+    """Label horizontal bars from the top down, with room that keeps a few from growing fat."""
+    ax.set_yticks(range(len(names)), [literal(shortened(name)) for name in names], fontsize="small")
+    room = max(0.7, (7 - len(names)) / 2)
+    ax.set_ylim(len(names) - 1 + room, -room)
 
 
 def required(name: str, value: Any, kind: type[T]) -> T:

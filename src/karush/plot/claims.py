@@ -73,8 +73,10 @@ def lagrangians(ax: Axes | None = None) -> Axes:
     return ax
 
 
-def counterexample(finding: Finding, ax: Axes | None = None, *, f: Callable[[Array], Any]) -> Axes:
-    """f along the chord that `check_convex(f)` found, against that chord."""
+def counterexample(
+    finding: Finding, ax: Axes | None = None, *, f: Callable[[Array], Any], domain: Any = None
+) -> Axes:
+    """f along the chord that `check_convex(f, domain=domain)` found, against that chord."""
     from karush.comparisons.derivations.convex_domain import Extended
 
     found = finding.counterexample if isinstance(finding, Finding) else finding
@@ -83,7 +85,7 @@ def counterexample(finding: Finding, ax: Axes | None = None, *, f: Callable[[Arr
     if not isinstance(found, dict) or not found.keys() >= {"x", "y", "share"}:
         raise InputError("finding must come from check_convex, whose counterexample has x, y and share")
     x, y, share = arrays.vector("x", found["x"]), arrays.vector("y", found["y"]), found["share"]
-    extended, shares = Extended(f, len(x), None, 0), np.union1d(np.linspace(0, 1, 201), share)
+    extended, shares = Extended(f, len(x), domain, 0), np.union1d(np.linspace(0, 1, 201), share)
     heights = np.array([extended(each * x + (1 - each) * y) for each in shares])
     heights[~np.isfinite(heights)] = np.nan
     chord, k = shares * heights[-1] + (1 - shares) * heights[0], np.searchsorted(shares, share)

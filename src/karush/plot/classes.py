@@ -39,12 +39,15 @@ def svm(solution: Solution, ax: Axes | None = None) -> Axes:
     for sign, label, colour, marker in zip((-1, 1), problem.classes, (BLUE, RED), "o^", strict=True):
         members = places[problem.signs[rows] == sign]
         name = f"class {label:g}" if isinstance(label, float) else f"class {canvas.shortened(label)}"
-        name = canvas.counted(name, len(members), np.count_nonzero(problem.signs == sign))
+        name = canvas.counted(name, len(members), int(np.sum(problem.signs == sign)))
         items.append((canvas.dots(ax, *members.T, color=colour, marker=marker), name))
     if "support" in solution.values:
         support = places[np.isin(rows, solution["support"])]
-        size = 70 if len(rows) <= 600 else 22
-        rings = canvas.dots(ax, *support.T, s=size, facecolors="none", edgecolors=BLACK, linewidths=0.5)
+        # Many rings go pale and underneath, or they would bury the boundary.
+        size, ink, layer = (70, BLACK, 1) if len(support) <= 150 else (26, "#b0b0b0", 0)
+        rings = canvas.dots(
+            ax, *support.T, s=size, facecolors="none", edgecolors=ink, linewidths=0.6, zorder=layer
+        )
         items.append((rings, canvas.counted("support vectors", len(support), len(solution["support"]))))
     items += [(Line2D([], [], color=BLACK), "boundary"), (Line2D([], [], color=BLACK, ls="--"), "margin")]
     canvas.legend(ax, items)

@@ -20,7 +20,7 @@ from karush.problems.arrays import Array
 from karush.problems.errors import InputError
 from karush.problems.solution import Solution
 
-_STYLES = {"gap": "-", "residual": "--"}
+_STYLES: dict[str, Any] = {"gap": "-", "residual": "--"}
 _VERDICT_COLOURS = {"certified": BLUE, "passed": BLUE, "as expected": BLUE, "skipped": "#cccccc"}
 _VERDICT_COLOURS |= dict.fromkeys(("inconclusive", "stalled", "undecided"), ORANGE)
 
@@ -56,7 +56,7 @@ def convergence(runs: Any, ax: Axes | None = None) -> Axes:
         for name, sizes in measures.items():
             longest, known = max(longest, len(sizes)), np.flatnonzero(sizes > 0)
             marked = np.unique(np.geomspace(1, len(known), 12).round().astype(int) - 1).tolist()
-            style = {"color": colour, "linestyle": _STYLES[name], "marker": marker, "markersize": 4}
+            style = {"color": colour, "ls": _STYLES[name], "marker": marker, "markersize": 4}
             ax.plot(known + 1, sizes[known], markevery=marked, linewidth=1.2, **style)
         items.append((Line2D([], [], color=colour, marker=marker, linestyle=""), canvas.shortened(method)))
     drawn = [name for name in _STYLES if any(name in measures for measures in found.values())]
@@ -119,10 +119,8 @@ def tally(
         bars = ax.barh(range(len(table)), widths, left=left, color=colour, hatch=hatch, edgecolor="white")
         items.append((bars, verdict))
         left = left + widths
-    ax.set_yticks(
-        range(len(table)), [canvas.literal(canvas.shortened(bar)) for bar in table], fontsize="small"
-    )
-    ax.set(ylim=(len(table) - 0.3, -0.7), xlim=(0, 1.03 * max(left.max(), 1)))
+    canvas.name_rows(ax, list(table))
+    ax.set_xlim(0, 1.03 * max(left.max(), 1))
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     legend(ax, items)
     return ax

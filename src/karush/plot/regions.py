@@ -36,10 +36,12 @@ def central_path(problem: QP | ConvexProgram | Solution, ax: Axes | None = None)
     names = program.labels("x")
     title = "Central path" if solution is None else titled("Central path", solution)
     ax = axis(ax, title, name_of(names, 0), name_of(names, 1))
-    outline, is_bounded = _feasible_outline(form, centres)
-    low, high = _frame(
-        ax, np.vstack([centres, outline]) if is_bounded else centres, 0.08 if is_bounded else 0.6
-    )
+    if (outline := _bounded_outline(form, centres)) is not None:
+        low, high = _frame(ax, np.vstack([centres, outline]), 0.08)
+    else:  # the early centres run off to infinity, and would shrink the rest to a dot
+        centres = centres[len(centres) // 4 :]
+        low, high = _frame(ax, centres, 0.6)
+        outline = _cast(form, centres[0], high - low, 720, farthest=3)
     items = [(_filled(ax, outline), "inequalities hold" if len(form.b) else "feasible set")]
     for row, level in zip(form.A, form.b, strict=True):
         if row.any():
@@ -61,35 +63,35 @@ def centres_of(problem: QP | ConvexProgram) -> Array:
     return barrier.central_path(problem, t0=first / 30, mu=1.5, points=45)["x"]
 
 
-@np.errstate(all="ignore")
-def _feasible_outline(form: StandardForm, centres: Array) -> tuple[Array, bool]:
-    """Bisect along rays from the first centre. Each pass stretches the rays to the shape that the last found."""
-    origin, spans = centres[0], np.ptp(centres, axis=0)
-    scale = np.full(2, spans.max() or np.abs(origin).max() or 1.0)
+def _bounded_outline(form: StandardForm, centres: Array) -> Array | None:
+    """Each pass stretches the rays to the shape that the last one found. None if the set seems unbounded."""
+    origin = centres[0]
+    scale = np.full(2, np.ptp(centres, axis=0).max() or np.abs(origin).max() or 1.0)
     for count in (24, 24, 360):
-        angles = np.linspace(0, 2 * np.pi, count, endpoint=False)
-        rays = np.column_stack([np.cos(angles), np.sin(angles)]) * scale
-        powers = np.array([_last_power_inside(form, origin, ray) for ray in rays])
-        outline = origin + rays * 2 ** powers[:, None]
-        if powers.max() > 29:
-            return _unbounded_outline(form, origin, spans.max() or scale.max()), False
+        outline = _cast(form, origin, scale, count, farthest=30)
+        if np.abs((outline - origin) / scale).max() > 2**29:
+            return None
         scale = np.ptp(outline, axis=0)
-    return outline, True
+    return outline
 
 
-def _unbounded_outline(form: StandardForm, origin: Array, size: float) -> Array:
-    angles = np.linspace(0, 2 * np.pi, 360, endpoint=False)
-    rays = np.column_stack([np.cos(angles), np.sin(angles)]) * size
-    return np.array([origin + ray * 2 ** min(_last_power_inside(form, origin, ray), 6) for ray in rays])
+@np.errstate(all="ignore")
+def _cast(form: StandardForm, origin: Array, scale: Array, count: int, farthest: float) -> Array:
+    """Where rays from a feasible point leave the set, by bisection on the power of two in their length."""
+    ends = []
+    for ray in _ring(count) * scale:
+        low, high = -30.0, farthest
+        for _ in range(16):
+            x = origin + ray * 2 ** (middle := (low + high) / 2)
+            is_inside = (form.values(x) <= 0).all() and np.isfinite(form.objective.value(x))
+            low, high = (middle, high) if is_inside else (low, middle)
+        ends.append(origin + ray * 2**low)
+    return np.array(ends)
 
 
-def _last_power_inside(form: StandardForm, origin: Array, ray: Array) -> float:
-    low, high = -30.0, 30.0
-    for _ in range(16):
-        x = origin + ray * 2 ** (middle := (low + high) / 2)
-        is_inside = (form.values(x) <= 0).all() and np.isfinite(form.objective.value(x))
-        low, high = (middle, high) if is_inside else (low, middle)
-    return low
+def _ring(count: int) -> Array:
+    angles = np.linspace(0, 2 * np.pi, count, endpoint=False)
+    return np.column_stack([np.cos(angles), np.sin(angles)])
 
 
 def steps(
@@ -110,7 +112,7 @@ def steps(
     if f is not None:
         items += _levels(ax, lambda x: f(x.reshape(descent.x.shape)), low, high)
     items.append((ax.plot(*points.T, color=RED, marker="." * (len(points) <= 1000))[0], "iterates"))
-    items.append((canvas.dots(ax, *points[:1].T, color=BLACK, marker="s", zorder=4), "first"))
+    items.append((canvas.dots(ax, *points[:1].T, color=BLACK, marker="s", zorder=4), "after one step"))
     legend(ax, [*items, (_star(ax, descent.x.ravel()), "last")])
     return ax
 
@@ -135,10 +137,8 @@ def _set_around(
     if onto is None:
         return [], *_frame(ax, points, 0.25)
     nearest, middle = projector(onto), points.mean(axis=0)
-    angles = np.linspace(0, 2 * np.pi, 360)
-    ring = np.column_stack([np.cos(angles), np.sin(angles)])
     size = np.ptp(points, axis=0).max() or np.abs(points).max() or 1.0
-    outline = np.array([nearest(point) for point in middle + 40 * size * ring])
+    outline = np.array([nearest(point) for point in middle + 40 * size * _ring(360)])
     is_near = np.abs(outline - middle).max() < 15 * size
     corners = np.vstack([points, outline]) if is_near else middle + np.outer((-1, 1), (size, size))
     low, high = _frame(ax, corners, 0.1, square=True)
@@ -159,7 +159,7 @@ def _filled(ax: Axes, outline: Array) -> Any:
 
 
 def _star(ax: Axes, point: Array) -> Any:
-    return ax.scatter(*point, marker="*", s=130, color=BLACK, zorder=5)
+    return ax.scatter(point[0], point[1], marker="*", s=130, color=BLACK, zorder=5)
 
 
 @np.errstate(all="ignore")
