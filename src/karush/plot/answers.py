@@ -100,7 +100,7 @@ def _between_knots(whole: Solution) -> tuple[Array, Array]:
     """Straight pieces bend on a logarithmic scale, and need points between their ends."""
     knots = lams = whole["lams"]
     if least := _last_knot(knots):
-        lams = np.union1d(knots, np.geomspace(least, knots.max(), 200))[::-1]
+        lams = np.union1d(knots, np.geomspace(max(least / 10, knots.min()), knots.max(), 200))[::-1]
     return lams, along(whole["coefs"], np.interp(-lams, -knots, np.arange(len(knots))))
 
 
