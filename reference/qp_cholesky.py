@@ -48,7 +48,7 @@ class Cholesky:
                 1.0, self._weighted(self.single, theta, light), 0.0, self._light, lower=1, overwrite_c=1
             )
             np.add(self.P.T, self._light, out=matrix)
-            rounding = 1e-7 * self._light.diagonal()
+            rounding += 1e-7 * self._light.diagonal()
         else:
             matrix[:] = self.P.T
         if heavy.any():
