@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import cached_property
+
 import numpy as np
 import scipy.sparse as sp
 from scipy.linalg import lapack
@@ -128,6 +130,16 @@ class Design:
         if self.intercept:
             gram -= (self.total * shift)[:, None] * shift
         return gram
+
+    @cached_property
+    def square(self) -> Design | None:
+        """A square design with the same inner products, if this one is tall and far from singular."""
+        if self.rows < 4 * self.width or self.width > _LARGEST_CACHED_GRAM or not self.norms.all():
+            return None
+        factor, failed = lapack.dpotrf(self.gram(np.arange(self.width)) / np.outer(self.norms, self.norms))
+        if failed or lapack.dpocon(factor, 1.0)[0] < 1e-4:
+            return None
+        return Design(factor * self.norms, None, intercept=False)
 
     def reduced(self, chosen: Array, target: Array) -> tuple[Array, Array]:
         """(R, z) with ‖A·coef − target‖ = ‖R·coef − z‖ and few rows, by QR over blocks of rows."""

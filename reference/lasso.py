@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 from numpy.linalg import norm
+from scipy.linalg import lapack
 
 from karush.problems.arrays import Array
 from karush.problems.correction import Correction, affordable_attempts
@@ -25,13 +26,18 @@ _FIRST_WORKING_SET = 32
 
 def coordinate_descent(problem: Lasso, run: Run) -> Solution:
     design, penalty = problem.design, problem.penalty
+    inner = design
     if run.start is None:
         coef, residual, correlations = np.zeros(design.width), problem.target, problem.correlations
     else:
+        # A warm start is one of many on the same data, so it pays to compress tall data once.
+        target = problem.target
+        if not run.history and design.square is not None:
+            inner, target = design.square, lapack.dtrtrs(design.square.X, problem.correlations, trans=1)[0]
         coef = np.array(run.start["coef"])
-        residual = problem.target - design.times(coef)
-        correlations = design.correlations(residual)
-    coef, condition = minimise(design, penalty, coef, residual, correlations, run)
+        residual = target - inner.times(coef)
+        correlations = inner.correlations(residual)
+    coef, condition = minimise(inner, penalty, coef, residual, correlations, run)
     if condition > (30 if design.X.size < 100_000 else 1e3) and not run.stopped_by:
         # Nearly dependent columns magnify the rounding in the correlations: refine with accurate ones.
         for _ in range(2):
