@@ -152,7 +152,7 @@ def _optimum(problem: ModelProblem) -> tuple[Anchor, Certificate]:
             raise InputError(f"the problem is {anchor.status}, so it has no prices: {advice[anchor.status]}")
         # Where the data give a variable no size, a solver leaves noise in place of zero.
         anchor = replace(anchor, x=np.where(anchor.sizes > 0, anchor.x, 0.0))
-        certificate = problem.certify(problem.values_at(anchor.x), _TOL)
+        certificate = problem.certify(problem.complete(problem.values_at(anchor.x)), _TOL)
         if certificate.ok and not _closes_the_gap(problem, anchor):
             certificate = Certificate("inconclusive", "the multipliers did not pass our checks", _TOL)
         tried.append((anchor, certificate))
