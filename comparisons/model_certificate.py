@@ -13,9 +13,12 @@ import numpy as np
 
 from karush.comparisons.anchor import Anchor, anchors
 from karush.comparisons.evaluation import Breach, Evaluation
+from karush.comparisons.offsets import Centred, difference, is_comparison, offset_shares
+from karush.comparisons.variant_terms import terms
 from karush.problems.arrays import dense
 from karush.problems.certificate import Certificate, Condition, duality_gap, measure
 from karush.problems.problem import Values
+from karush.problems.qp_correction import EXACT
 from karush.problems.rounding import ROUNDING
 from karush.problems.solution import NO_OPTIMUM
 
@@ -51,7 +54,7 @@ def certify_claim(problem: ModelProblem, status: str, tol: float) -> Certificate
                 return Certificate("refuted", f"called {status}, but {proof}", tol)
             exact = (Condition("primal", 0.0, 0.0, ""),)
             return Certificate("certified", proof, tol, problem.sense * NO_OPTIMUM[status], conditions=exact)
-        if status == "infeasible" and _is_witness(problem, anchor):
+        if status == "infeasible" and is_witness(problem, anchor):
             return Certificate("refuted", "called infeasible, but a feasible point exists", tol)
         if status == "unbounded" and anchor.status == "optimal":
             limit = problem.sense * (anchor.bound + problem.compiled.offset)
@@ -62,13 +65,14 @@ def certify_claim(problem: ModelProblem, status: str, tol: float) -> Certificate
 def _proof(problem: ModelProblem, anchor: Anchor) -> str:
     if anchor.status == "infeasible":
         return "it is infeasible, by a checked combination of its constraints: kr.conflict names them"
-    return "it is unbounded, along a checked ray from a feasible point" * _is_witness(problem, anchor)
+    return "it is unbounded, along a checked ray from a feasible point" * is_witness(problem, anchor)
 
 
-def _is_witness(problem: ModelProblem, anchor: Anchor) -> bool:
+def is_witness(problem: ModelProblem, anchor: Anchor) -> bool:
     values = problem.values_at(anchor.x)
-    if not anchor.feasible:
-        return False
+    if not anchor.feasible:  # the repair may have failed only in CVXPY's own extra variables
+        own = feasibility(problem, problem.evaluation(values), values) if anchor.status == "optimal" else None
+        return own is not None and all(condition.value <= ROUNDING for condition in own)
     conditions = feasibility(problem, problem.evaluation(values, problem.sizes_at(anchor)), values)
     return all(condition.value <= _FEASIBLE for condition in conditions)
 
@@ -142,14 +146,14 @@ def _against(problem: ModelProblem, values: Values, anchor: Anchor, tol: float) 
         )
         return Certificate.judge(conditions, tol, problem.sense * objective), True
 
-    is_witness = _is_witness(problem, anchor) and np.isfinite(least)
-    basis = best if is_witness else ours
-    scale = objective_scale(problem, at_best if is_witness else at)
+    witnessed = is_witness(problem, anchor) and np.isfinite(least)
+    basis = best if witnessed else ours
+    scale = objective_scale(problem, at_best if witnessed else at)
     bound = anchor.bound + problem.compiled.offset
     rounding = ROUNDING * float(np.max(basis.size) + abs(problem.compiled.offset))
     # Compare with the conic program's own objective too: if they differ, its bound is another problem's.
-    trusted = is_witness and anchor.status == "optimal" and bound <= least + rounding + _FEASIBLE * scale
-    improvement = objective - least - rounding if is_witness else 0.0
+    trusted = witnessed and anchor.status == "optimal" and bound <= least + rounding + _FEASIBLE * scale
+    improvement = objective - least - rounding if witnessed else 0.0
     gap = duality_gap(
         abs(objective - bound) if trusted else np.inf,
         scale if problem.goal.variables() else np.inf,
@@ -171,11 +175,36 @@ def _against(problem: ModelProblem, values: Values, anchor: Anchor, tol: float) 
     if trusted and scale > 0:
         conditions += _parts_of_the_gap(problem, at, anchor, objective - bound, scale)
         if all(condition.value <= tol for condition in conditions):
+            conditions += _without_offsets(problem, at, at_best, objective - least)
+        if all(condition.value <= tol for condition in conditions):
             conditions += _distance(problem, values, best_values, sizes, least + rounding, tol)
     if trusted and not anchor.sizes.any():
         conditions = [replace(c, proven=0.0, doubt="the data give it no scale") for c in conditions]
     shown = problem.sense * objective, problem.sense * bound if trusted else np.nan
     return Certificate.judge(conditions, tol, *shown), least - bound <= 1e-3 * tol * scale + rounding
+
+
+def _without_offsets(
+    problem: ModelProblem, at: Evaluation, at_best: Evaluation, excess: float
+) -> Iterator[Condition]:
+    """The violations and the better point again, at the scale that is left once offsets are taken out."""
+    constraints = [*problem.constraints.items()]
+    constraints += [(f"a bound on {name}", c) for name, v in problem.variables.items() for c in v.domain]
+    roots = [root for _, c in constraints for root in difference(c)]
+    # A linear cost is no evidence against an offset, which only adds a constant to it.
+    roots += [term for _, term in terms(problem.goal.expr) if not term.is_affine()]
+    if not (shares := offset_shares(roots, at_best)):
+        return
+    centred = Centred(at_best, shares)
+    for name, c in constraints:
+        if is_comparison(c) and centred.moves(c):
+            breach = at.breach(c)
+            finding = partial(_finding, partial(_broken, name, c), breach)
+            yield measure("primal", breach.amount - ROUNDING * breach.size, centred.of(c.expr).size, finding)
+    if scale := objective_scale(problem, centred):
+        size = np.max(centred.of(problem.goal.expr).size)
+        rounding = EXACT * size / min(shares.values())
+        yield measure("gap", excess - rounding, scale, f"a feasible point is better by {excess:.3g}")
 
 
 def objective_scale(problem: ModelProblem, at: Evaluation) -> float:

@@ -11,7 +11,7 @@ from numpy.linalg import norm
 
 from karush.comparisons.anchor import Anchor
 from karush.comparisons.family import Unique, family_of
-from karush.comparisons.model_certificate import objective_scale
+from karush.comparisons.model_certificate import is_witness, objective_scale
 from karush.comparisons.model_problem import ModelProblem
 from karush.comparisons.variant_terms import terms, under_square
 from karush.problems.arrays import dense
@@ -32,16 +32,25 @@ def certify_variant(problem: Variant, values: Values, tol: float) -> Certificate
     if point.verdict == "refuted" or anchor is None:
         return point
     more = list(_consistency(problem, values, anchor))
+    best = problem.complete(problem.values_at(anchor.x))
     if problem.compiled.program.is_qp:  # only there is the anchor exact, by Newton's correction
-        best = problem.complete(problem.values_at(anchor.x))
         more += [*_unique_errors(problem, values, best), _curved_error(problem, values, best, anchor)]
+    elif point.ok and _is_far_worse(problem, point, best):
+        more += _unique_errors(problem, values, best, leeway=max(0.1 / np.sqrt(tol), 1.0))
     judged = Certificate.judge([*point.conditions, *more], tol, point.objective, point.bound)
     return point if judged.ok and not point.ok else judged
 
 
+def _is_far_worse(problem: Variant, point: Certificate, best: Values) -> bool:
+    """Whether the answer's gap so exceeds the anchor's that a difference between them is the answer's error."""
+    least = problem.objective(best)
+    own = abs(least - point.bound) + ROUNDING * abs(least)
+    return bool(abs(point.objective - least) > 100 * own)
+
+
 def solved(problem: ModelProblem) -> Anchor | None:
     for anchor in problem.anchors():
-        if anchor.status == "optimal" and anchor.feasible:
+        if anchor.status == "optimal" and (anchor.feasible or is_witness(problem, anchor)):
             return anchor
     return None
 
@@ -76,12 +85,14 @@ def _inconsistent(name: str, miss: Any, index: int) -> str:
     return f"{name}{place} is {np.ravel(miss)[index]:.3g} from what the model and the rest of the answer give"
 
 
-def _unique_errors(problem: Variant, values: Values, best: Values) -> Iterator[Condition]:
+def _unique_errors(
+    problem: Variant, values: Values, best: Values, leeway: float = 1.0
+) -> Iterator[Condition]:
     ours = family_unique(problem, values)
     for name, (value, scale) in family_unique(problem, best).items():
         error = np.abs(ours[name].value - value)
         finding = f"{name} is up to {np.max(error, initial=0.0):.3g} from the optimum's"
-        yield measure("distance", error, scale, finding, rounding=ROUNDING * np.abs(value))
+        yield measure("distance", error, leeway * scale, finding, rounding=ROUNDING * np.abs(value))
 
 
 def _curved_error(problem: Variant, values: Values, best: Values, anchor: Anchor) -> Condition:
