@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
-from karush.comparisons.conic import ConicPoint, ConicProgram, attempts
+from karush.comparisons.cone_balance import balancing_attempts
+from karush.comparisons.conic import ConicPoint, ConicProgram
 from karush.problems.arrays import Array, Matrix
 from karush.problems.conic_repair import repaired
 from karush.problems.qp_correction import EXACT, Corrected
@@ -45,8 +46,9 @@ def anchors(program: ConicProgram) -> Iterator[Anchor]:
     is_small = program.A.nnz + program.P.nnz < 20_000
     for solve in ours * is_small:
         yield checked(program, solve())
-    for point in attempts(program, "clarabel", Run(time_limit=_SECONDS)):
-        yield checked(program, point)
+    for posed, rows, point in balancing_attempts(program, "clarabel", Run(time_limit=_SECONDS)):
+        anchor = checked(posed, point)
+        yield replace(anchor, z=anchor.z @ rows)
     for solve in ours * (not is_small):
         yield checked(program, solve())
 

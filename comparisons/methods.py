@@ -5,7 +5,7 @@ from __future__ import annotations
 import difflib
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
@@ -91,6 +91,7 @@ def _compile(formulate: Callable[[Any], Model], problem: Problem) -> Any:
 
 def _external(compiled: Callable[[], Any], solver: str, problem: Problem, run: Run) -> Iterator[Solution]:
     from karush.comparisons import conic
+    from karush.comparisons.cone_balance import balancing_attempts
     from karush.comparisons.evaluation import values_kept
 
     model = compiled().model
@@ -99,9 +100,9 @@ def _external(compiled: Callable[[], Any], solver: str, problem: Problem, run: R
             solution = _through_cvxpy(model, solver, problem)
         yield solution
         return
-    for point in conic.attempts(compiled().program, solver, run):
+    for _, rows, point in balancing_attempts(compiled().program, solver, run):
         with values_kept(model.variables()):
-            compiled().unpack(point)
+            compiled().unpack(replace(point, z=point.z @ rows))
             solution = _read(model, problem, point.status, point.iterations, point.message)
         yield solution
 

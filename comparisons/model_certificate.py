@@ -73,8 +73,21 @@ def is_witness(problem: ModelProblem, anchor: Anchor) -> bool:
     if not anchor.feasible:  # the repair may have failed only in CVXPY's own extra variables
         own = feasibility(problem, problem.evaluation(values), values) if anchor.status == "optimal" else None
         return own is not None and all(condition.value <= ROUNDING for condition in own)
+    if not problem.compiled.program.is_qp and _breaks_a_stated_limit(problem, values):
+        return False
     conditions = feasibility(problem, problem.evaluation(values, problem.sizes_at(anchor)), values)
     return all(condition.value <= _FEASIBLE for condition in conditions)
+
+
+def _breaks_a_stated_limit(problem: ModelProblem, values: Values) -> bool:
+    """A lopsided cone can inflate the variables' sizes, but a nonzero constant side is a scale in itself."""
+    at = problem.evaluation(values)
+    for constraint in filter(is_comparison, problem.constraints.values()):
+        for side in (side for side in constraint.args if side.is_constant()):
+            breach, limit = at.breach(constraint), np.abs(dense(at.of(side).value))
+            if np.any((breach.amount > _FEASIBLE * breach.size) & (limit > _FEASIBLE * np.max(limit))):
+                return True
+    return False
 
 
 def feasibility(problem: ModelProblem, at: Evaluation, values: Values) -> list[Condition]:

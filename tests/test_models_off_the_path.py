@@ -51,3 +51,23 @@ def test_a_small_error_in_a_variant_on_curved_cones_is_refuted():
     variant = kr.constrain(base, idle=lambda v: v.coef <= 100)
     assert kr.certify(variant, optimum).ok
     assert kr.certify(variant, 1.001 * optimum).verdict == "refuted"
+
+
+WEIGHTS = np.linspace(0.5, 1.5, 5)
+RESCALED = {
+    "squares": lambda x, s: (-COST @ x, cp.sum_squares(x) <= s**2, COST / np.linalg.norm(COST)),
+    "inverses": lambda x, s: (WEIGHTS @ cp.inv_pos(x), cp.sum(x) <= s, WEIGHTS**0.5 / np.sum(WEIGHTS**0.5)),
+    "roots": lambda x, s: (-WEIGHTS @ cp.sqrt(x), cp.sum(x) <= s, WEIGHTS**2 / np.sum(WEIGHTS**2)),
+    "entropy": lambda x, s: (-cp.sum(cp.entr(x)), cp.sum(x) == s, np.full(5, 0.2)),
+}
+
+
+@pytest.mark.parametrize("unit", [1e-8, 1e-4, 1e4, 1e6, 1e8])
+@pytest.mark.parametrize("name", RESCALED)
+def test_the_units_of_a_variable_in_a_curved_cone_do_not_change_a_verdict(name, unit):
+    x = cp.Variable(5)
+    objective, constraint, optimum = RESCALED[name](x, unit)
+    problem = cp.Problem(cp.Minimize(objective), [constraint])
+    assert kr.certify(problem, {x: unit * optimum}).ok
+    for factor in (0.999, 1.001):
+        assert kr.certify(problem, {x: factor * unit * optimum}).verdict == "refuted"
