@@ -17,7 +17,7 @@ from benchmarks.race import Race, run
 
 def race(shape: str, X: Any, y: Any, share: float) -> Race:
     """Without an intercept, which LIBLINEAR would penalise."""
-    y, given = np.where(y > np.median(y), 1.0, -1.0), sp.csc_matrix(X) if sp.issparse(X) else X
+    y, given = np.where(y > y.mean(), 1.0, -1.0), sp.csc_matrix(X) if sp.issparse(X) else X
     lam = share * kr.LogisticLasso(X, y, 1, intercept=False).lam_max
     liblinear = partial(
         LogisticRegression, C=1 / lam, l1_ratio=1, solver="liblinear", fit_intercept=False, max_iter=1000
