@@ -153,21 +153,23 @@ def _optimum(problem: ModelProblem) -> tuple[Anchor, Certificate]:
         # Where the data give a variable no size, a solver leaves noise in place of zero.
         anchor = replace(anchor, x=np.where(anchor.sizes > 0, anchor.x, 0.0))
         certificate = problem.certify(problem.complete(problem.values_at(anchor.x)), _TOL)
-        if certificate.ok and not _closes_the_gap(problem, anchor):
+        if certificate.ok and not _closes_the_gap(problem, anchor, _TOL):
             certificate = Certificate("inconclusive", "the multipliers did not pass our checks", _TOL)
         tried.append((anchor, certificate))
-        if certificate.ok and (k or problem.compiled.program.is_qp):
+        # A rough solve leaves slack in a row that binds, which would then get no price.
+        is_sharp = problem.compiled.program.is_qp or (k and _closes_the_gap(problem, anchor, 1e-3 * _TOL))
+        if certificate.ok and is_sharp:
             break
     return min(tried[::-1], key=lambda pair: (not pair[1].ok, pair[0].status != "optimal"))
 
 
-def _closes_the_gap(problem: ModelProblem, anchor: Anchor) -> bool:
+def _closes_the_gap(problem: ModelProblem, anchor: Anchor, tol: float) -> bool:
     """Whether these multipliers prove the optimum, which the certificate may have from another solve."""
     values = problem.values_at(anchor.x)
     terms = np.max(problem.evaluation(values, problem.sizes_at(anchor)).of(problem.goal.expr).size)
     program = problem.compiled.program
     gap = abs(anchor.z @ (program.b - program.A @ anchor.x))
-    return anchor.status == "optimal" and bool(gap <= _TOL * terms)
+    return anchor.status == "optimal" and bool(gap <= tol * terms)
 
 
 def _priced(problem: ModelProblem, anchor: Anchor, rows: Mapping[str, Rows]) -> dict[str, Price]:

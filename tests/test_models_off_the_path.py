@@ -71,3 +71,10 @@ def test_the_units_of_a_variable_in_a_curved_cone_do_not_change_a_verdict(name, 
     assert kr.certify(problem, {x: unit * optimum}).ok
     for factor in (0.999, 1.001):
         assert kr.certify(problem, {x: factor * unit * optimum}).verdict == "refuted"
+
+
+@pytest.mark.parametrize("radius", [1e-5, 1e4])
+def test_the_price_of_a_squared_radius(radius):
+    x = cp.Variable(5)
+    price = kr.prices(cp.Problem(cp.Maximize(COST @ x), [cp.sum_squares(x) <= radius**2]))[0]
+    assert [price.low, price.high] == pytest.approx([np.linalg.norm(COST) / 2 / radius] * 2, rel=1e-5)
