@@ -23,5 +23,5 @@ def race(rows: int, ordered: bool = False) -> Race:
 
 
 def main() -> None:
-    run("Isotonic, from raw x and y", map(race, (1000, 100_000, 1_000_000, 10_000_000)))
+    run("Isotonic, from raw x and y", map(race, (1000, 100_000, 1_000_000)))
     run("Isotonic, sorted", (race(rows, ordered=True) for rows in (100_000, 1_000_000)))

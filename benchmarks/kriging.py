@@ -1,11 +1,7 @@
-"""Kriging with variances beside PyKrige and GSTools, and the memory that a million targets need."""
+"""Kriging with variances beside PyKrige and GSTools."""
 
 from __future__ import annotations
 
-import resource
-import time
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 from typing import Any
 
 import numpy as np
@@ -50,18 +46,5 @@ def race(samples: int, count: int, neighbors: int | None = None) -> Race:
     )
 
 
-def million_targets() -> str:
-    began = time.perf_counter()
-    solution = kr.solve(kr.Kriging(*field(2000, 1_000_000), COVARIANCE))
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3  # Linux counts kilobytes
-    return (
-        f"2,000 samples to a million targets: {solution.status} in {time.perf_counter() - began:.0f} s "
-        f"({solution.seconds:.0f} s without the certificate), peak RSS {peak:.0f} MB."
-    )
-
-
 def main() -> None:
-    with ProcessPoolExecutor(1, get_context("forkserver")) as pool:  # so that the peak is this job's alone
-        memory = pool.submit(million_targets).result()
     run("Kriging", (race(*shape) for shape in [(150, 3000), (1000, 10_000), (2000, 10_000, 16)]))
-    print(f"\n{memory}")

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -14,9 +14,39 @@ from scipy.spatial.distance import cdist
 from karush.problems import arrays
 from karush.problems.arrays import Array
 from karush.problems.errors import InputError
+from karush.problems.threads import in_slices
 
 MODELS = ("exponential", "gaussian", "spherical", "matern")
 _SMOOTHEST = 30.0  # beyond it the Bessel function overflows where the correlation is not yet 1
+_IN_CACHE = 1 << 16
+COST = 6  # of one correlation, in passes over an entry
+InPlace = Callable[[Array], Array]
+
+
+def _exp(exponents: Array) -> Array:
+    return np.exp(exponents, out=exponents)
+
+
+def _distances(a: Array, b: Array, out: Array) -> None:
+    """Between the rows of each matrix in the stack `a` and those of its partner in `b`."""
+    if len(a) == 1:
+        cdist(a[0], b[0], out=out[0])
+        return
+    out[:] = 0.0
+    for axis in range(a.shape[2]):
+        steps = a[:, :, None, axis] - b[:, None, :, axis]
+        out += np.square(steps, out=steps)
+    np.sqrt(out, out=out)
+
+
+class Arithmetic(NamedTuple):
+    """The two costly steps of a correlation, of which a solver has compiled versions."""
+
+    distances: Callable[[Array, Array, Array], None] = _distances
+    exp: InPlace = _exp
+
+
+NUMPY = Arithmetic()
 
 
 @dataclass(frozen=True)
@@ -55,35 +85,42 @@ class Covariance:
     def variogram(self, h: Any) -> Array:
         return self.total - self(h)
 
-    def correlations(self, a: Array, b: Array) -> Array:
+    def correlations(self, a: Array, b: Array, by: Arithmetic = NUMPY) -> Array:
         """C/C(0) between the rows of `a` and of `b`, or between two stacks of such rows."""
-        if a.ndim == 2:
-            return self.correlate(cdist(a, b))
-        if len(a) == 1:
-            return self.correlations(a[0], b[0])[None]
-        squares = np.zeros((len(a), a.shape[1], b.shape[1]))
-        for axis in range(a.shape[2]):
-            steps = a[:, :, None, axis] - b[:, None, :, axis]
-            squares += np.square(steps, out=steps)
-        return self.correlate(np.sqrt(squares, out=squares))
+        if a.ndim == 3 and len(a) != 1:
+            result = np.empty((len(a), a.shape[1], b.shape[1]))
+            by.distances(a, b, result)
+            return self.correlate(result, by.exp)
+        if a.ndim == 3:
+            return self.correlations(a[0], b[0], by)[None]
+        result, step = np.empty((len(a), len(b))), 1 + _IN_CACHE // max(len(b), 1)
 
-    def correlate(self, h: Array) -> Array:
+        def work(share: slice) -> None:
+            for first in range(share.start, share.stop, step):
+                part = slice(first, min(first + step, share.stop))
+                by.distances(a[None, part], b[None], result[None, part])
+                result[part] = self.correlate(result[part], by.exp)
+
+        in_slices(work, len(a), COST * result.size)
+        return result
+
+    def correlate(self, h: Array, exp: InPlace = _exp) -> Array:
         """C(h)/C(0). It overwrites `h`, since a grid has billions of these."""
         together = h == 0 if self.nugget else None
         with np.errstate(all="ignore"):
-            result = self._shape(h)
+            result = self._shape(h, exp)
         if together is not None:
             result *= self.sill / self.total
             result[together] = 1.0
         return result
 
-    def _shape(self, h: Array) -> Array:
+    def _shape(self, h: Array, exp: InPlace) -> Array:
         if self.model == "exponential":
             h *= -1 / self.range
-            return np.exp(h, out=h)
+            return exp(h)
         h *= 1 / self.range
         if self.model == "gaussian":
-            return np.exp(np.negative(np.square(h, out=h), out=h), out=h)
+            return exp(np.negative(np.square(h, out=h), out=h))
         if self.model == "spherical":
             rest = 1 - np.minimum(h, 1.0, out=h)  # 1 − 3h/2 + h³/2, in factors that do not cancel
             h *= 0.5
@@ -93,7 +130,7 @@ class Covariance:
         nu = self.smoothness
         s = np.minimum(h * math.sqrt(2 * nu), 1e3)
         if nu in (0.5, 1.5, 2.5):
-            return np.exp(-s) * (1 + s * (nu > 1) * (1 + s * ((nu > 2) / 3)))
+            return exp(-s) * (1 + s * (nu > 1) * (1 + s * ((nu > 2) / 3)))
         bessel = special.kv(nu, s)
         return np.where(np.isinf(bessel), 1.0, 2 / special.gamma(nu) * ((s / 2) ** nu * bessel))
 

@@ -14,7 +14,8 @@ from karush.problems.arrays import Array, Matrix
 from karush.problems.certificate import Certificate
 from karush.problems.errors import InputError
 from karush.problems.isotonic_certificate import certify_isotonic
-from karush.problems.isotonic_grid import Grid, Ties
+from karush.problems.isotonic_grid import Grid
+from karush.problems.isotonic_ties import Ties
 from karush.problems.problem import Problem, Shape, Values
 from karush.problems.qp import QP
 

@@ -1,4 +1,4 @@
-"""Where an isotonic fit's levels sit: at each distinct x, or on a grid of thresholds."""
+"""The grid of thresholds on which an isotonic fit with knots has its levels."""
 
 from __future__ import annotations
 
@@ -15,42 +15,6 @@ from karush.problems.errors import InputError
 
 # Factoring a grid's equations costs the cube of its cross-section.
 MOST_LEVELS, WIDEST_SECTION, MOST_CORNERS = 100_000, 1000, 100_000_000
-
-
-class Ties:
-    """The rows in order of x, grouped where x is exactly equal."""
-
-    def __init__(self, x: Array) -> None:
-        self._order: Any = slice(None) if np.all(x[:-1] <= x[1:]) else np.argsort(x)
-        ordered = x[self._order]
-        is_new = ordered[1:] != ordered[:-1]
-        self._starts = None if is_new.all() else np.flatnonzero(np.concatenate([[True], is_new]))
-        self._rows = len(x)
-        self.count = len(x) if self._starts is None else len(self._starts)
-
-    def first(self, per_row: Array) -> Array:
-        ordered = per_row[self._order]
-        return ordered if self._starts is None else ordered[self._starts]
-
-    def means(self, y: Array, weights: Array | None) -> tuple[Array, Array | None]:
-        """Each group's weighted mean and total weight, which is None if they are all one."""
-        y, weights = y[self._order], None if weights is None else weights[self._order]
-        if self._starts is None:
-            return y, weights
-        if weights is None:
-            totals = np.diff(self._starts, append=self._rows).astype(float)
-            return np.add.reduceat(y, self._starts) / totals, totals
-        totals = np.add.reduceat(weights, self._starts)
-        return np.add.reduceat(weights * y, self._starts) / np.where(totals > 0, totals, 1.0), totals
-
-    def spread(self, per_group: Array) -> Array:
-        """Give each row its group's value."""
-        per_row = np.empty(self._rows, per_group.dtype)
-        starts = self._starts
-        per_row[self._order] = (
-            per_group if starts is None else np.repeat(per_group, np.diff(starts, append=self._rows))
-        )
-        return per_row
 
 
 @dataclass(frozen=True)

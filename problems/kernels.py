@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
 from karush.problems.arrays import Array, Matrix, dense
 from karush.problems.rounding import accurate_product
+from karush.problems.threads import in_slices
 
 _BLOCK_ENTRIES = 1 << 17
+_SERIAL = 1 << 18  # OpenBLAS does a product of this many terms on the calling thread
+_NARROW = 64  # with more columns the product is most of the work, and is left to BLAS's own threads
 _FAR = 100.0  # beyond this gamma·‖x‖², expanding ‖x − z‖² costs too many digits
 
 
@@ -30,13 +32,21 @@ class Kernel:
             full = np.flatnonzero(2 * (sample != 0).sum(axis=0) > sample.shape[0])
             self.centre[full] = np.median(dense(sample[:, full]), axis=0)
         self.rows = self.centred(X)
-        self.exp: Callable[[Array], Array] = np.exp  # may work in place; a solver's copy has a faster one
+        self.lifted = self.lift(self.rows)
+        self.exp: Callable[[Array], Array] = _exp_in_place  # a solver's copy has a faster one
         self._last = (b"", np.empty(0))
 
     def centred(self, X: Matrix) -> Matrix:
         if self.is_sparse:
             return sp.csr_array(X) - sp.csr_array(np.ones((X.shape[0], 1))) @ sp.csr_array(self.centre[None])
         return np.ascontiguousarray(dense(X) - self.centre) if self.centre.any() else dense(X)
+
+    def lift(self, rows: Matrix) -> Matrix:
+        """Centred rows, with the further columns that let one product give gamma·x·z + coef0 or −gamma‖x − z‖²."""
+        if self.is_sparse or self.name not in ("poly", "rbf"):
+            return rows
+        ones = np.ones(rows.shape[0])
+        return np.column_stack([rows, ones] if self.name == "poly" else [rows, ones, _squares(rows)])
 
     @cached_property
     def diagonal(self) -> Array:
@@ -47,27 +57,40 @@ class Kernel:
             return np.abs(self.gamma * squares + self.coef0) ** self.degree
         return squares if self.name == "linear" else np.ones(len(squares))
 
-    def against(self, columns: Any) -> Any:
-        """The function that gives the kernel between centred rows and these rows of the problem."""
-        if self.name == "precomputed":
-            return lambda rows: dense(rows[:, columns])
-        others = self.rows[columns]
-        transposed = sp.csr_array(others.T) if self.is_sparse else np.ascontiguousarray(others.T)
-        if self.name == "linear":
-            return lambda rows: dense(rows @ transposed)
+    def against(self, columns: Array) -> Callable[[Matrix, Array], Array]:
+        """The function that fills `out` with the kernel between lifted rows and these rows of the problem."""
+        inner = self._inner(columns)
         if self.name == "poly":
-            return lambda rows: _power(dense(self.gamma * rows @ transposed) + self.coef0, self.degree)
-        heights = self.gamma * _squares(others)
+            return lambda rows, out: _power(inner(rows, out), self.degree)
+        return (lambda rows, out: self.exp(inner(rows, out))) if self.name == "rbf" else inner
+
+    def _inner(self, columns: Array) -> Callable[[Matrix, Array], Array]:
+        """As `against`, but before the power or the exponential."""
+        if self.name == "precomputed":
+            return lambda rows, out: _put(dense(rows[:, columns]), out)
+        others, gamma = self.rows[columns], 1.0 if self.name == "linear" else self.gamma
+        if self.name != "rbf":
+            if self.is_sparse:
+                scaled, shift = sp.csr_array(gamma * others.T), self.coef0 * (self.name == "poly")
+                return lambda rows, out: np.add(dense(rows @ scaled), shift, out=out)
+            right = gamma * self.lifted[columns]
+            right[:, others.shape[1] :] = self.coef0
+            return lambda rows, out: _product(rows, right, out)
+        heights = gamma * _squares(others)
         is_far = heights.max(initial=0.0) > _FAR
         if self.is_sparse:
-            return lambda rows: self.exp(self._sparse_exponents(rows, others, transposed, heights, is_far))
+            transposed = sp.csr_array(others.T)
+            return lambda rows, out: _put(
+                self._sparse_exponents(rows, others, transposed, heights, is_far), out
+            )
         if is_far:
             from scipy.spatial.distance import cdist
 
-            return lambda rows: self.exp(-self.gamma * cdist(rows, others, "sqeuclidean"))
-        # Two more columns let one product give −gamma‖x − z‖².
-        lifted = np.vstack([2 * self.gamma * transposed, -heights, np.full(len(heights), -self.gamma)])
-        return lambda rows: self.exp(np.column_stack([rows, np.ones(len(rows)), _squares(rows)]) @ lifted)
+            return lambda rows, out: np.multiply(
+                cdist(rows[:, :-2], others, "sqeuclidean", out=out), -gamma, out=out
+            )
+        right = np.column_stack([2 * gamma * others, -heights, np.full(len(heights), -gamma)])
+        return lambda rows, out: _product(rows, right, out)
 
     def _sparse_exponents(
         self, rows: Matrix, others: Matrix, transposed: Matrix, heights: Array, is_far: bool
@@ -79,10 +102,12 @@ class Kernel:
                 exponents[i[part], j[part]] = -self.gamma * _squares(rows[i[part]] - others[j[part]])
         return exponents
 
-    def gram(self, which: Array) -> Array:
-        result, block = np.empty((len(which), len(which))), self.against(which)
-        for part in _blocks(len(which), len(which)):
-            result[part] = block(self.rows[which[part]])
+    def gram(self, columns: Array, rows: Array | None = None) -> Array:
+        """The kernel between these rows of the problem, which are by default the same as the columns."""
+        lifted = self.lifted[columns if rows is None else rows]
+        result, block = np.empty((lifted.shape[0], len(columns))), self.against(columns)
+        for part in _blocks(slice(0, len(result)), len(columns)):
+            block(lifted[part], result[part])
         return result
 
     def coef(self, signed: Array) -> Array:
@@ -91,18 +116,30 @@ class Kernel:
         return accurate_product(self.rows[support].T, signed[support])
 
     def times(self, signed: Array, rows: Matrix | None = None) -> Array:
-        """Σⱼ signedⱼ·k(row, xⱼ) for each of the centred rows, by default the problem's own."""
+        """Σⱼ signedⱼ·k(row, xⱼ) for each of the lifted rows, by default the problem's own."""
         if rows is None:
             key, product = self._last  # one answer is completed, certified and printed in turn
             if key != signed.tobytes():
-                product = self.times(signed, self.rows)
+                product = self.times(signed, self.lifted)
                 self._last = (signed.tobytes(), product)
             return product.copy()
         if self.name in ("linear", "precomputed"):
             return rows @ (self.coef(signed) if self.name == "linear" else signed)
         support = np.flatnonzero(signed)
+        result = np.zeros(rows.shape[0])
+        if not len(support):
+            return result
         block, factors = self.against(support), signed[support]
-        return np.concatenate([block(rows[part]) @ factors for part in _blocks(rows.shape[0], len(support))])
+
+        def work(share: slice) -> None:
+            parts = _blocks(share, len(support))
+            room = np.empty((parts[0].stop - parts[0].start if parts else 0, len(support)))
+            for part in parts:
+                result[part] = block(rows[part], room[: part.stop - part.start]) @ factors
+
+        is_narrow = not self.is_sparse and rows.shape[1] <= _NARROW
+        in_slices(work, len(result), 3 * len(result) * len(support) * is_narrow)
+        return result
 
     def terms(self, alpha: Array) -> Array:
         """A bound on the summed magnitudes of the terms in each entry of `times`."""
@@ -114,14 +151,37 @@ def _squares(rows: Matrix) -> Array:
     return (rows * rows).sum(axis=1) if sp.issparse(rows) else np.einsum("ij,ij->i", rows, rows)
 
 
+def _put(values: Array, out: Array) -> Array:
+    out[:] = values
+    return out
+
+
+def _product(a: Array, b: Array, out: Array) -> Array:
+    """a·bᵀ. Narrow factors go in pieces for which BLAS wakes no thread, so that ours have the cores."""
+    if a.shape[1] > _NARROW or len(a) * b.size <= _SERIAL:
+        return np.matmul(a, b.T, out=out)
+    tall, short, result = (a, b, out) if len(a) >= len(b) else (b, a, out.T)
+    step = max(8, _SERIAL // short.size // 8 * 8)
+    whole = len(tall) - len(tall) % step
+    pieces = result[:whole].reshape(-1, step, len(short))
+    np.matmul(tall[:whole].reshape(-1, step, a.shape[1]), short.T, out=pieces)
+    np.matmul(tall[whole:], short.T, out=result[whole:])
+    return out
+
+
 def _power(base: Array, degree: int) -> Array:
-    """By squaring, which is many times faster than `**`."""
+    """In place and by squaring, which is many times faster than `**`."""
     if degree == 1:
         return base
-    even = _power(base * base, degree // 2)
-    return even * base if degree % 2 else even
+    if degree % 2:
+        return np.multiply(base, _power(base * base, degree // 2), out=base)
+    return _power(np.square(base, out=base), degree // 2)
 
 
-def _blocks(height: int, width: int) -> list[slice]:
+def _blocks(share: slice, width: int) -> list[slice]:
     step = max(16, _BLOCK_ENTRIES // max(width, 1))
-    return [slice(first, first + step) for first in range(0, height, step)]
+    return [slice(first, min(first + step, share.stop)) for first in range(share.start, share.stop, step)]
+
+
+def _exp_in_place(exponents: Array) -> Array:
+    return np.exp(exponents, out=exponents)

@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterator
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg.blas import dtrmm
+from scipy.linalg.blas import dgemm, dtrmm
 
 from karush.problems.arrays import Array
 from karush.problems.kriging_samples import Samples, blocks, inverses
@@ -23,7 +23,17 @@ _CONTRACTION = 0.25  # beyond this, first-order error estimates mean nothing
 
 
 def _norm(array: Array) -> Array:
-    return np.sqrt(np.vecdot(array, array))
+    return np.sqrt(np.einsum("...k,...k->...", array, array))
+
+
+def _times(a: Array, b: Array) -> Array:
+    """a @ b for stacks. One large product goes to SciPy's BLAS, since NumPy's threads would fight its own."""
+    if len(a) > 1:
+        return a @ b
+    (left, flip_a), (right, flip_b) = (
+        (m, False) if m.flags.f_contiguous else (m.T, True) for m in (b[0].T, a[0].T)
+    )
+    return dgemm(1.0, left, right, trans_a=flip_a, trans_b=flip_b).T[None]
 
 
 class Equations:
@@ -33,8 +43,8 @@ class Equations:
         self.samples, self.near, self.sites = samples, near, samples.sites[near]
         self.K = K = samples.matrices(self.sites)
         self.M = M = inverses(K)
-        defect = K @ M
-        defect -= np.eye(K.shape[1])
+        defect = _times(K, M)
+        np.einsum("sii->si", defect)[:] -= 1.0
         self.defect = _norm(defect.reshape(len(K), 1, -1))
         self.rows = _norm(M)
         self.unsound = ~(self.defect + samples.noise * _norm(self.rows)[:, None] < _CONTRACTION)
@@ -42,16 +52,16 @@ class Equations:
         self.z, (self.dual, self.dual_residual) = z, self._solve(z)
 
     def _solve(self, sides: Array) -> tuple[Array, Array]:
-        x = sides @ self.M.mT
-        x += (sides - x @ self.K) @ self.M.mT
-        return x, sides - x @ self.K
+        x = _times(sides, self.M.mT)
+        x += _times(sides - _times(x, self.K), self.M.mT)
+        return x, sides - _times(x, self.K)
 
     def careful(self, targets: Array) -> Evidence:
         """From each target's own weights, in forms whose error is of second order in the residual."""
         noise, k = self.samples.noise, self.samples.size
         sides = self.samples.right_sides(self.sites, targets)
         x, residual = self._solve(sides)
-        step, reach = residual @ self.M.mT, 1 + _norm(x)
+        step, reach = _times(residual, self.M.mT), 1 + _norm(x)
         found = {
             "estimate": np.vecdot(x, self.z) + np.vecdot(residual, self.dual),
             "estimate_doubt": noise * reach * _norm(self.dual) + 2 * _norm(step) * _norm(self.dual_residual),
@@ -83,7 +93,7 @@ class Equations:
         """For one shared neighbourhood, from the dual form and a bound on the weights, which are not formed."""
         noise, k = self.samples.noise, self.samples.size
         sides = self.samples.right_sides(self.sites[0], targets)
-        products = np.einsum("tk,jk->tj", sides, np.vstack([self.dual[0], self.M[0, k:]]))
+        products = _times(sides[None], np.vstack([self.dual[0], self.M[0, k:]]).T[None])[0]
         reach = (1 + _norm(sides[:, k:])) * (2 + self._softness) + _norm(products[:, 1:])
         found = {
             "estimate": products[:, 0],
@@ -103,11 +113,15 @@ def gather(
     if samples.local:
         width = max((samples.size + samples.terms) ** 2, len(samples.site_of) * ("weights" in names))
         for block in blocks(len(targets), width):
-            yield block, Equations(samples, samples.nearest(targets[block])).careful(targets[block, None])
+            shares = samples.side_by_side(
+                lambda places: Equations(samples, samples.nearest(places)).careful(places[:, None]),
+                targets[block],
+            )
+            yield block, {name: np.concatenate([share[name] for share in shares]) for name in shares[0]}
         return
     equations = Equations(samples, samples.nearest(targets[:1]))
     for block in blocks(
-        len(targets), len(samples.site_of) if "weights" in names else samples.size, least=256
+        len(targets), len(samples.site_of) if "weights" in names else samples.size, least=512
     ):
         if "weights" in names or equations.unsound.any():
             yield block, equations.careful(targets[None, block])

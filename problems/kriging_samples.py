@@ -4,20 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.linalg.lapack import dgesv
 from scipy.spatial import KDTree
 
 from karush.problems import arrays
 from karush.problems.arrays import Array
-from karush.problems.covariance import Covariance
+from karush.problems.covariance import COST, NUMPY, Arithmetic, Covariance
 from karush.problems.errors import InputError
 from karush.problems.rounding import EPS, ROUNDING
+from karush.problems.threads import in_slices
 
 Mean = str | float | Callable[[Array], Any]
+_Part = TypeVar("_Part")
 _BLOCK_ENTRIES = 1 << 19
+_SMALL_SYSTEM = 64  # LAPACK solves one of these on the calling thread
 _LARGEST_SYSTEM = 10_000
 _MOST_WEIGHTS = 200_000_000
 
@@ -111,6 +115,11 @@ class Samples:
             return np.broadcast_to(np.arange(self.size), (len(targets), self.size))
         return self.tree.query(targets, self.size)[1].reshape(len(targets), -1)
 
+    def side_by_side(self, work: Callable[[Array], _Part], targets: Array) -> list[_Part]:
+        """`work` on consecutive shares of targets that have a neighbourhood each."""
+        entries = COST * len(targets) * self.size**2 * (self.size <= _SMALL_SYSTEM)
+        return in_slices(lambda share: work(targets[share]), len(targets), entries)
+
     def drift(self, sites: Array, places: Array) -> Array:
         """The unknown mean's terms at `places`, each with a mean square of 1 over `sites`. Both may be stacks."""
         ones = np.ones((*places.shape[:-1], min(self.terms, 1)))
@@ -120,16 +129,16 @@ class Samples:
         size = np.sqrt(np.mean(((sites - centre) @ self._axes) ** 2, axis=-2, keepdims=True))
         return np.concatenate([ones, (places - centre) @ self._axes / np.where(size, size, 1.0)], axis=-1)
 
-    def right_sides(self, sites: Array, targets: Array) -> Array:
+    def right_sides(self, sites: Array, targets: Array, by: Arithmetic = NUMPY) -> Array:
         """(c, f) for each target, in units of C(0)."""
-        parts = self.covariance.correlations(targets, sites), self.drift(sites, targets)
+        parts = self.covariance.correlations(targets, sites, by), self.drift(sites, targets)
         return np.concatenate(parts, axis=-1)
 
-    def matrices(self, sites: Array) -> Array:
+    def matrices(self, sites: Array, by: Arithmetic = NUMPY) -> Array:
         """[[C, F], [Fᵀ, 0]] for each of a stack of neighbourhoods."""
         k = sites.shape[1]
         K = np.zeros((len(sites), k + self.terms, k + self.terms))
-        K[:, :k] = self.right_sides(sites, sites)
+        K[:, :k, :k], K[:, :k, k:] = self.covariance.correlations(sites, sites, by), self.drift(sites, sites)
         K[:, k:, :k] = K[:, :k, k:].mT
         return K
 
@@ -168,9 +177,10 @@ class Samples:
 
 def inverses(matrices: Array) -> Array:
     """The inverse of each matrix, and NaN for one that is exactly singular."""
+    if len(matrices) == 1:  # it may be large: see `kriging_evidence._times`
+        *_, inverse, failed = dgesv(matrices[0], np.eye(matrices.shape[1], order="F"), overwrite_b=1)
+        return np.full_like(matrices, np.nan) if failed else inverse[None]
     try:
         return np.linalg.inv(matrices)
     except np.linalg.LinAlgError:
-        if len(matrices) == 1:
-            return np.full_like(matrices, np.nan)
         return np.concatenate([inverses(half) for half in np.array_split(matrices, 2)])

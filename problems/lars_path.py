@@ -96,40 +96,62 @@ class LarsPath(SquaredLoss):
         segment if they hold at its ends and inside each stretch on which the signs are constant."""
         design, norms = self.design, self.design.norms
         knots = values["coefs"]
-        knot_residuals = self.target[:, None] - design.times(knots.T)
-        positions = checkpoints(knots * norms)
-        lams, coefs = along(values["lams"], positions)[:, None], along(knots, positions)
-        correlations = along(design.correlations(knot_residuals).T, positions)
-        residual_norms = norm(along(knot_residuals.T, positions), axis=1, keepdims=True)
-        sizes = np.maximum(residual_norms, self.residual_floor)
-        rounding = ROUNDING * (norm(self.target) + np.abs(coefs) @ norms)[:, None]
+        magnitudes = norm(self.target) + np.abs(knots) @ norms
+        knot_correlations, squares, products = self._residual_products(knots, magnitudes)
+        positions = checkpoints(knots, norms)
+        before, share = positions.astype(int), positions % 1
+        after = np.ceil(positions).astype(int)
+        lams = along(values["lams"], positions)
+        cross = 2 * share * (1 - share) * np.append(products, 0.0)[before]
+        losses = 0.5 * np.maximum((1 - share) ** 2 * squares[before] + cross + share**2 * squares[after], 0)
+        sizes = np.maximum(np.sqrt(2 * losses), self.residual_floor)
+
+        # A zero coefficient with a correlation inside lam meets every condition exactly. The others
+        # are listed point by point, with the longest column, which sets the scale of a zero one.
+        reached = np.abs(knots) if self.lasso else np.maximum.accumulate(np.abs(knots))
+        pulls = knot_correlations if self.positive else np.abs(knot_correlations)
+        live = (reached > 0) | ~(pulls <= values["lams"][:, None])
+        live[:, norms.argmax()] = True
+        live = live[before] | live[after]
+        counts = np.count_nonzero(live, axis=1)
+        starts, points = np.cumsum(counts) - counts, np.repeat(np.arange(len(positions)), counts)
+        columns = np.flatnonzero(live) - design.width * points
+        left, right = (np.repeat(design.width * knot, counts) + columns for knot in (before, after))
+        shares = np.repeat(share, counts)
+        coefs, correlations = (
+            (1 - shares) * each.take(left) + shares * each.take(right) for each in (knots, knot_correlations)
+        )
+        lengths, size = norms[columns], np.repeat(sizes, counts)
+        rounding = np.repeat(
+            ROUNDING * (norm(self.target) + np.add.reduceat(np.abs(coefs) * lengths, starts)), counts
+        )
 
         def place(point: int) -> str:
             knot = int(positions[point])
             where = f"at knot {knot}" if knot == positions[point] else f"between knots {knot} and {knot + 1}"
-            return f"{where} (lam = {lams[point, 0]:.8g})"
+            return f"{where} (lam = {lams[point]:.8g})"
 
         def name(index: int) -> str:
-            point, column = divmod(index, design.width)
-            return f"{place(point)}, {self.coef_name(column)}"
+            return f"{place(points[index])}, {self.coef_name(int(columns[index]))}"
 
         # A knot's lam is only as sharp as the coarsest correlation that equals it.
-        lam_scale = (norms.max() * sizes + np.abs(lams))[:, 0]
-        rises = np.diff(lams[:, 0], prepend=np.inf)
+        lam_scale = norms.max() * sizes + np.abs(lams)
+        rises = np.diff(lams, prepend=np.inf)
         conditions = [
-            measure("dual", -lams[:, 0], lam_scale, lambda k: f"{place(k)}, lam is negative"),
+            measure("dual", -lams, lam_scale, lambda k: f"{place(k)}, lam is negative"),
             measure("dual", rises, lam_scale, lambda k: f"{place(k)}, lam rises"),
             measure(
                 "stationarity", norms * np.abs(knots[0]), self.spread, "the path does not start from zero"
             ),
-            self._intercepts(values, sizes[positions % 1 == 0, 0]),
+            self._intercepts(values, sizes[share == 0]),
         ]
-        penalty = Penalty(np.maximum(lams, 0), positive=self.positive)
+        floored = np.maximum(lams, 0)
+        penalty = Penalty(np.repeat(floored, counts), positive=self.positive)
         if self.lasso:
-            conditions += penalty.conditions(coefs, correlations, norms, sizes, rounding, name)
+            conditions += penalty.conditions(coefs, correlations, lengths, size, rounding, name)
         else:
-            scale, noise = norms * sizes + penalty.lam, norms * rounding
-            joined = norms**2 * np.maximum.accumulate(np.abs(coefs))
+            scale, noise = lengths * size + penalty.lam, lengths * rounding
+            joined = lengths**2 * np.maximum(reached.take(left), np.abs(coefs))
             behind = np.minimum(joined, penalty.lam - np.abs(correlations))
             excess = np.abs(penalty.excess(correlations))
             conditions += [
@@ -148,12 +170,19 @@ class LarsPath(SquaredLoss):
         end = certify_squares(self, replace(penalty, lam=0.0), self.with_best_intercept(knots[-1]), tol)
         conditions += _prefixed(end.conditions, "the path must end at least squares, but there")
         if self.lasso and not any(condition.proven > tol for condition in conditions):
-            gaps, errors = self._screen(penalty, coefs, correlations, residual_norms, sizes)
+            gaps = _quick_gaps(penalty, coefs, correlations, losses, starts)
+            errors = np.maximum.reduceat(
+                ratio(
+                    np.abs(penalty.imbalance(coefs, correlations, lengths**2)), lengths * size + penalty.lam
+                ),
+                starts,
+            )
             # The full certificate goes wherever the quick gap is open, and to the least exact points.
             doubtful = set(np.flatnonzero(~(gaps[:-1] <= tol))) | set(np.argsort(-errors[:-1])[:3])
             for point in sorted(map(int, doubtful)):
-                one = replace(penalty, lam=float(penalty.lam[point, 0]))
-                full = certify_squares(self, one, self.with_best_intercept(coefs[point]), tol)
+                one = replace(penalty, lam=float(floored[point]))
+                coef = along(knots, positions[point : point + 1])[0]
+                full = certify_squares(self, one, self.with_best_intercept(coef), tol)
                 conditions += _prefixed(full.conditions, place(point))
                 gaps[point] = 0.0
                 if full.verdict == "refuted":
@@ -180,25 +209,45 @@ class LarsPath(SquaredLoss):
             rounding=rounding,
         )
 
-    def _screen(
-        self, penalty: Penalty, coefs: Array, correlations: Array, residual_norms: Array, sizes: Array
-    ) -> tuple[Array, Array]:
-        """At every point: the relative gap to the scaled residual's bound, and the KKT error."""
-        norms, lams = self.design.norms, penalty.lam[:, 0]
-        excess = np.abs(penalty.excess(correlations)).max(axis=1)
-        factors = 1 - ratio(excess, lams + excess)
-        loss, l1 = 0.5 * residual_norms[:, 0] ** 2, lams * np.abs(coefs).sum(axis=1)
-        gaps = (1 - factors) ** 2 * loss + l1 - factors * np.einsum("kj,kj->k", correlations, coefs)
-        errors = ratio(np.abs(penalty.imbalance(coefs, correlations, norms**2)), norms * sizes + penalty.lam)
-        return ratio(gaps, loss + l1), errors.max(axis=1)
+    def _residual_products(self, knots: Array, magnitudes: Array) -> tuple[Array, Array, Array]:
+        """Each knot's residual times the columns, times itself, and times the next knot's."""
+        design = self.design
+        if design.rows > 2 * design.width and 4 * len(knots) > design.width:
+            correlations = self.correlations - knots @ design.gram(np.arange(design.width))
+            with_target = self.target @ self.target - knots @ self.correlations
+            squares = with_target - _row_products(knots, correlations)
+            if np.all(squares > 1e-6 * magnitudes**2):  # or else cancellation took too many digits
+                return correlations, squares, with_target[:-1] - _row_products(knots[1:], correlations[:-1])
+        residuals = self.target - design.times(knots.T).T
+        return (
+            design.correlations(residuals.T).T,
+            _row_products(residuals, residuals),
+            _row_products(residuals[:-1], residuals[1:]),
+        )
 
 
-def checkpoints(coefs: Array) -> Array:
+def _row_products(first: Array, second: Array) -> Array:
+    return np.einsum("kj,kj->k", first, second)
+
+
+def _quick_gaps(penalty: Penalty, coefs: Array, correlations: Array, losses: Array, starts: Array) -> Array:
+    """The relative gap to the scaled residual's bound at each point, whose entries begin at `starts`."""
+    lams = penalty.lam[starts]
+    excess = np.maximum.reduceat(np.abs(penalty.excess(correlations)), starts)
+    factors = 1 - ratio(excess, lams + excess)
+    l1 = lams * np.add.reduceat(np.abs(coefs), starts)
+    gaps = (1 - factors) ** 2 * losses + l1 - factors * np.add.reduceat(correlations * coefs, starts)
+    return ratio(gaps, losses + l1)
+
+
+def checkpoints(coefs: Array, norms: Array) -> Array:
     """Positions along the path, in knots: each knot, each midpoint, and both sides of a change of sign."""
+    above, below = coefs > 0, coefs < 0
+    crosses = ((above[:-1] & below[1:]) | (below[:-1] & above[1:])) & (norms > 0)
+    segments = np.flatnonzero(crosses.any(axis=1))
     before, after = coefs[:-1], coefs[1:]
-    crossing = np.where(before * after < 0, np.minimum(np.abs(before), np.abs(after)), 0.0)
-    segments = np.flatnonzero(crossing.any(axis=1))
-    columns = crossing[segments].argmax(axis=1)
+    nearer = np.minimum(np.abs(before[segments]), np.abs(after[segments]))
+    columns = np.where(crosses[segments], norms * nearer, -1.0).argmax(axis=1)
     zero = before[segments, columns] / (before[segments, columns] - after[segments, columns])
     halves = np.arange(2 * len(coefs) - 1) / 2
     return np.unique(np.concatenate([halves, segments + zero / 2, segments + (1 + zero) / 2]))

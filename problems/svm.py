@@ -203,7 +203,7 @@ class SVM(Tabular):
         values = self.complete(values) if "margin" not in set(values) else values
         rows = self.new_rows(X)
         if not self.is_linear:
-            rows = self.space.centred(rows)
+            rows = self.space.lift(self.space.centred(rows))
             return self.space.times(self.signs * values["alpha"], rows) + values["intercept"]
         return self.space.centred(rows) @ values["coef"] + self.level(values)
 

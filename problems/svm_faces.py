@@ -9,6 +9,7 @@ import numpy as np
 import scipy.linalg as la
 
 from karush.problems.arrays import Array, dense
+from karush.problems.kernels import Kernel
 from karush.problems.rounding import EPS, ROUNDING
 
 if TYPE_CHECKING:
@@ -23,8 +24,8 @@ class Face:
     A linear problem's coef is carried beside the multipliers, whose terms may cancel to no digits at all.
     """
 
-    def __init__(self, problem: SVM, alpha: Array) -> None:
-        self.problem, self.space, signs, upper = problem, problem.space, problem.signs, problem.upper
+    def __init__(self, problem: SVM, alpha: Array, space: Kernel | None = None) -> None:
+        self.problem, self.space, signs, upper = problem, space or problem.space, problem.signs, problem.upper
         self.low, self.high = np.minimum(signs * upper, 0.0), np.maximum(signs * upper, 0.0)
         near = 1e-8 * np.minimum(upper, max(alpha.max(), 0.0))
         self.signed = signs * np.where(alpha <= near, 0.0, np.where(alpha >= upper - near, upper, alpha))
@@ -33,7 +34,7 @@ class Face:
         if not len(self.free):
             self.free = problem.counted[:1]
         self.coef = self.space.coef(self.signed) if problem.is_linear else None
-        self.scores = problem.scores(self.values())
+        self.scores = self.space.times(self.signed) if self.coef is None else self.space.rows @ self.coef
         self.ray: Array | None = None
 
     def values(self) -> dict[str, Any]:
@@ -114,7 +115,7 @@ class Face:
             rank = int(np.cumprod(np.abs(R.diagonal()) > 1e-13 * (sizes @ np.abs(Q))).sum())
             return order, R[:rank], Q[:, :rank]
         gram = self.space.gram(self.free[1:])
-        edge = self.space.against(self.free)(self.space.rows[self.free[:1]])[0]
+        edge = self.space.gram(self.free, self.free[:1])[0]
         gram -= edge[1:]
         gram -= edge[1:, None] - edge[0]
         floor = 8 * EPS * self.space.diagonal[self.free].max()
@@ -143,7 +144,7 @@ class Face:
             self.signed[rows[first]] = bounds[first]
             self.free = self.free[self.free != rows[first]]
         if self.coef is None:
-            self.scores = self.scores + self.space.times(move, self.space.rows)
+            self.scores = self.scores + self.space.times(move, self.space.lifted)
         elif not is_flat:
             self.coef = self.coef + (self.space.coef(move) if coef_change is None else length * coef_change)
             self.scores = self.space.rows @ self.coef

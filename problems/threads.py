@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from typing import TypeVar
 
 _Part = TypeVar("_Part")
@@ -25,5 +26,7 @@ def in_slices(work: Callable[[slice], _Part], length: int, entries: int) -> list
         return [work(slice(0, length))]
     first, *rest = (slice(k * length // count, (k + 1) * length // count) for k in range(count))
     with ThreadPoolExecutor(count - 1) as pool:
-        others = pool.map(work, rest)
-        return [work(first), *others]
+        others = [
+            pool.submit(copy_context().run, work, part) for part in rest
+        ]  # the context holds np.errstate
+        return [work(first), *(other.result() for other in others)]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 from scipy.linalg import lapack
 
@@ -21,20 +23,17 @@ def pool_adjacent_violators(problem: Isotonic, run: Run) -> Solution:
     if problem.grid is not None:
         raise NotApplicable("pooling fits a free value to each distinct x, which is not the model with knots")
     # Sums are taken about a y of the data, so that an offset costs no digits.
-    direction, anchor = (
-        problem.directions[0],
-        problem.y[0 if problem.weights is None else problem.weights.argmax()],
-    )
-    means, totals = problem.ties.means(
-        problem.y - anchor if problem.increasing else anchor - problem.y, problem.weights
-    )
+    anchor = problem.y[0 if problem.weights is None else problem.weights.argmax()]
+    early = anchor if problem.ties.count < len(problem.y) else 0.0  # tied rows are summed before pooling
+    means, totals = problem.ties.means(problem.y - early if early else problem.y, problem.weights)
+    pooled = partial(pava, direction=problem.directions[0], anchor=anchor - early)
     if totals is None or totals.all():
-        levels = pava(means, totals)
+        levels = pooled(means, totals)
     else:  # an x with no weight may take any monotone value: the one before it
         counted = totals > 0
-        levels = pava(means[counted], totals[counted])[np.maximum(np.cumsum(counted) - 1, 0)]
-    levels *= direction
-    levels += anchor
+        levels = pooled(means[counted], totals[counted])[np.maximum(np.cumsum(counted) - 1, 0)]
+    if early:
+        levels += early
     return run.finish(problem, problem.complete({"levels": levels}))
 
 

@@ -5,18 +5,40 @@ from __future__ import annotations
 from collections.abc import Callable
 
 import numpy as np
+from numba import njit
 from scipy.linalg import lapack, qr, solve_triangular
 from scipy.linalg.blas import dgemm, dtrmm
 
 from karush.problems.arrays import Array
+from karush.problems.covariance import Arithmetic
 from karush.problems.kriging import Kriging
 from karush.problems.kriging_certificate import ILL_CONDITIONED
 from karush.problems.kriging_samples import Samples, blocks
 from karush.problems.rounding import EPS
 from karush.problems.solution import Solution
+from karush.reference.kernel_exp import fast_exp
 from karush.reference.run import Run
 
 Kriger = Callable[[Array], tuple[Array, Array]]  # targets -> estimates less the base, variances over C(0)
+
+
+@njit(cache=True, nogil=True)
+def _fill_distances(a: Array, b_by_axis: Array, out: Array) -> None:
+    for stack in range(len(a)):
+        for i in range(a.shape[1]):
+            row = out[stack, i]
+            for j in range(len(row)):
+                row[j] = 0.0
+            for axis in range(a.shape[2]):
+                here, there = a[stack, i, axis], b_by_axis[stack, axis]
+                for j in range(len(row)):
+                    row[j] += (here - there[j]) * (here - there[j])
+            for j in range(len(row)):
+                row[j] = np.sqrt(row[j])
+
+
+# Copies, so that one compiled version serves read-only and strided arrays too.
+_COMPILED = Arithmetic(lambda a, b, out: _fill_distances(a.copy(), b.mT.copy(), out), fast_exp)
 
 
 def factored(problem: Kriging, run: Run) -> Solution:
@@ -42,7 +64,7 @@ def whitener(samples: Samples) -> tuple[Array, bool]:
     """L⁻¹, where C = LLᵀ, and whether C is safely positive definite. If need be C gets a tiny nugget."""
     count, nugget = len(samples.sites), 0.0
     while True:
-        C = samples.covariance.correlations(samples.sites, samples.sites)
+        C = samples.covariance.correlations(samples.sites, samples.sites, _COMPILED)
         C.flat[:: count + 1] += nugget
         L, failed = lapack.dpotrf(C.T, lower=1, overwrite_a=1)
         if not failed:
@@ -62,7 +84,9 @@ def _shared(samples: Samples) -> tuple[Kriger, bool]:
     directions = np.asfortranarray(np.column_stack([z, Q]))
 
     def krige(targets: Array) -> tuple[Array, Array]:
-        c = dtrmm(1.0, T, samples.covariance.correlations(targets, sites).T, lower=1, overwrite_b=1)
+        c = dtrmm(
+            1.0, T, samples.covariance.correlations(targets, sites, _COMPILED).T, lower=1, overwrite_b=1
+        )
         products = dgemm(
             1.0, directions, c, trans_a=1
         )  # SciPy's BLAS throughout: two thread pools would fight
@@ -78,7 +102,10 @@ def _nearest(samples: Samples) -> Kriger:
     def krige(targets: Array) -> tuple[Array, Array]:
         near = samples.nearest(targets)
         sites = samples.sites[near]
-        K, sides = samples.matrices(sites), samples.right_sides(sites, targets[:, None]).mT
+        K, sides = (
+            samples.matrices(sites, _COMPILED),
+            samples.right_sides(sites, targets[:, None], _COMPILED).mT,
+        )
         try:
             x = np.linalg.solve(K, sides)
         except np.linalg.LinAlgError:
@@ -86,4 +113,4 @@ def _nearest(samples: Samples) -> Kriger:
         weights = x[:, : samples.size, 0]
         return np.vecdot(weights, samples.residuals[near]), 1 - np.vecdot(x[..., 0], sides[..., 0])
 
-    return krige
+    return lambda targets: tuple(np.concatenate(samples.side_by_side(krige, targets), axis=1))

@@ -8,12 +8,14 @@ import numpy as np
 import scipy.sparse as sp
 
 from karush.problems.arrays import Array, dense
+from karush.problems.kernels import Kernel
 from karush.problems.qp import QP
 from karush.problems.solution import Solution
 from karush.problems.svm import SVM
 from karush.problems.svm_faces import Face
+from karush.reference.kernel_exp import fast_exp
 from karush.reference.run import Run
-from karush.reference.svm_pairs import Pairs, fast_exp
+from karush.reference.svm_pairs import Pairs, worst_rows
 
 _FINAL = 1e-11  # a violation of the margins that needs no exact finish
 _CHEAP_FACE = 150  # up to this many free rows, exact steps are faster than SMO's last digits
@@ -26,9 +28,8 @@ def smo(problem: SVM, run: Run) -> Solution:
     """Each round shrinks the problem to the rows that may still move, and tightens the tolerance."""
     if (ray := _contradiction(problem)) is not None:
         return run.finish(problem, {"alpha": ray}, "infeasible")
-    signs, space = problem.signs, copy(problem.space)
-    space.exp = fast_exp
-    start = Face(problem, (run.start or {}).get("alpha", np.zeros(len(signs))))
+    signs, space = problem.signs, _fast_space(problem)
+    start = Face(problem, (run.start or {}).get("alpha", np.zeros(len(signs))), space)
     signed, scores, low, high = start.signed, start.scores, start.low, start.high
     budget = 2000 + (40 if problem.is_linear else 200) * len(signs)  # in pairs
     while not run.stopped_by:
@@ -42,9 +43,10 @@ def smo(problem: SVM, run: Run) -> Solution:
         target = 5e-4 if violation > 1e-2 or free <= _CHEAP_FACE else _FINAL / 2
         allowance = 10 * len(active) + 10_000
         if len(active) > 4 * _WORST and (violation > _ROUGH or problem.is_linear):
-            active = np.union1d(_least(-pulls, rises), _least(pulls, falls))
+            chosen = worst_rows(pulls, rises, falls, _WORST)
             if problem.is_linear:  # without its few free rows, the rounds undo each other
-                active = np.union1d(active, np.flatnonzero(rises & falls))
+                chosen |= rises & falls
+            active = np.flatnonzero(chosen)
             target, allowance = violation / 10, 2 * _PAIRS
         pairs = Pairs(space, active, signed, pulls, low, high)
         for _ in run.steps(10**9):
@@ -60,25 +62,31 @@ def smo(problem: SVM, run: Run) -> Solution:
         elif len(active) == len(signs):
             scores = signs - pairs.pulls
         else:
-            scores = scores + space.times(signed - before, space.rows)
+            scores = scores + space.times(signed - before, space.lifted)
         del pairs  # its cache must go before the next one is made
     alpha = np.abs(signed)
     if run.stopped_by or (violation <= _FINAL and free > _CHEAP_FACE and np.ptp(scores) > 0.1):
         return run.finish(problem, problem.complete({"alpha": alpha}, scores))
     if budget <= 0 and violation > 1e-3 and problem.is_linear and len(signs) > 100:
         alpha = _interior_start(problem, run, alpha)
-    return _finish(problem, run, alpha)
+    return _finish(problem, run, alpha, space)
 
 
 def active_set(problem: SVM, run: Run) -> Solution:
     """Exact steps alone, which free or bind one row at a time."""
-    return _finish(problem, run, (run.start or {}).get("alpha", np.zeros(len(problem.y))))
+    return _finish(problem, run, (run.start or {}).get("alpha", np.zeros(len(problem.y))), problem.space)
 
 
-def _finish(problem: SVM, run: Run, alpha: Array) -> Solution:
+def _fast_space(problem: SVM) -> Kernel:
+    space = copy(problem.space)
+    space.exp = fast_exp
+    return space
+
+
+def _finish(problem: SVM, run: Run, alpha: Array, space: Kernel) -> Solution:
     steps = run.steps(1000 + 30 * len(alpha))
     for _ in range(2):  # the second pass sheds the rounding that a long way has gathered
-        face, began = Face(problem, alpha), run.iterations
+        face, began = Face(problem, alpha, space), run.iterations
         ended = face.descend(steps)
         if face.ray is not None:
             return run.finish(problem, {"alpha": face.ray / face.ray.sum()}, "infeasible")
@@ -126,10 +134,6 @@ def _contradiction(problem: SVM) -> Array | None:
     ray = np.zeros(len(problem.y))
     ray[[counted[clashes[0]], twins[clashes[0]]]] = 0.5
     return ray
-
-
-def _least(values: Array, allowed: Array) -> Array:
-    return np.argpartition(np.where(allowed, values, np.inf), _WORST)[:_WORST]
 
 
 def _merged(signed: Array, pairs: Pairs) -> Array:

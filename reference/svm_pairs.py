@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
 from numba import njit
 
@@ -13,14 +11,13 @@ from karush.problems.kernels import Kernel
 _CACHE_BYTES = 400e6
 _BATCH = 32
 _WHOLE = 512  # a kernel this small is computed at once
-_TAYLOR = tuple(1 / math.factorial(k) for k in range(13, -1, -1))
 
 
 class Pairs:
     """The dual over the `active` rows alone, in signed = t·alpha. `pulls` is its gradient, t − scores."""
 
     def __init__(self, space: Kernel, active: Array, signed: Array, pulls: Array, low: Array, high: Array):
-        self.rows, self.active, self.block = space.rows, active, space.against(active)
+        self.rows, self.active, self.block = space.lifted, active, space.against(active)
         self.signed, self.pulls, self.low, self.high = (
             signed[active],
             pulls[active],
@@ -48,24 +45,30 @@ class Pairs:
 
     def _fetch(self, missing: int) -> None:
         """Compute the missing row, and with it the worst violators: they are likely to be asked for next."""
-        wanted, absent = np.array([missing]), np.flatnonzero(self.slot_of < 0)
-        for urgency in (
-            np.where(self.signed < self.high, -self.pulls, np.inf),
-            np.where(self.signed > self.low, self.pulls, np.inf),
-        ):
-            if len(absent) <= _BATCH or len(self.active) <= _WHOLE:
-                wanted = absent
-                break
-            wanted = np.union1d(wanted, absent[np.argpartition(urgency[absent], _BATCH // 2)[: _BATCH // 2]])
+        wanted = np.flatnonzero(self.slot_of < 0)
+        if len(wanted) > _BATCH and len(self.active) > _WHOLE:
+            pulls, signed = self.pulls[wanted], self.signed[wanted]
+            chosen = worst_rows(pulls, signed < self.high[wanted], signed > self.low[wanted], _BATCH // 2)
+            wanted = wanted[chosen | (wanted == missing)]
+        rows = self.rows[self.active[wanted]]
         if self.filled + len(wanted) <= len(self.cache):
             slots = np.arange(self.filled, self.filled + len(wanted))
+            self.block(rows, self.cache[self.filled : self.filled + len(wanted)])
         else:
             slots = np.argpartition(self.last_used, len(wanted))[: len(wanted)]
             evicted = self.row_in[slots]
             self.slot_of[evicted[evicted >= 0]] = -1
+            self.cache[slots] = self.block(rows, np.empty((len(wanted), len(self.active))))
         self.filled += len(wanted)
-        self.cache[slots] = self.block(self.rows[self.active[wanted]])
         self.row_in[slots], self.slot_of[wanted], self.last_used[slots] = wanted, slots, self.clock
+
+
+def worst_rows(pulls: Array, rises: Array, falls: Array, count: int) -> Array:
+    """A mask of the `count` rows that most want to rise, and as many that most want to fall."""
+    chosen = np.zeros(len(pulls), bool)
+    for urgency in np.where(rises, -pulls, np.inf), np.where(falls, pulls, np.inf):
+        chosen[urgency.argpartition(count)[:count]] = True
+    return chosen
 
 
 @njit(cache=True, error_model="numpy")
@@ -133,24 +136,3 @@ def _largest(values: Array) -> int:
                 if stretch[k] > top:
                     best, top = first + k, stretch[k]
     return best
-
-
-def fast_exp(exponents: Array) -> Array:
-    """exp of exponents that are at most about zero, to a rounding or two, and in place if they are contiguous."""
-    exponents = np.ascontiguousarray(exponents)
-    _exponentiate(exponents.reshape(-1))
-    return exponents
-
-
-@njit(cache=True, fastmath={"contract"})
-def _exponentiate(values: Array) -> None:
-    """2ⁿ·exp(r) with |r| ≤ log(2)/2, in arithmetic that vectorises, as calls to exp do not."""
-    for k in range(len(values)):
-        x = max(values[k], -300.0)  # far below rounding, and no product of it is subnormal
-        n = np.floor(x * 1.4426950408889634 + 0.5)
-        r = (x - n * 6.93147180369123816490e-01) - n * 1.90821492927058770002e-10
-        series = 0.0
-        for coefficient in _TAYLOR:
-            series = series * r + coefficient
-        exponent_bits = np.float64(n + (2.0**52 + 1023)).view(np.int64) << 52
-        values[k] = series * np.int64(exponent_bits).view(np.float64)

@@ -11,7 +11,7 @@ from sklearn.svm import SVC
 
 import karush as kr
 from karush.libsvm import read_libsvm
-from karush.reference.svm_pairs import fast_exp
+from karush.reference.kernel_exp import fast_exp
 
 seeds = st.integers(0, 10**6)
 

@@ -53,7 +53,9 @@ def read_grid(path: Path, among: str | None = None) -> Grid:
         return _split(text[declared.end() :], declared[1])
     whole_lines = text[: text.find("\n", 200_000) + 1 or None]
     opening = "\n".join(whole_lines.split("\n")[:_SAMPLE_ROWS])
-    return _split(text, max(among or _SEPARATORS, key=lambda separator: _plausibility(_split(opening, separator))))
+    return _split(
+        text, max(among or _SEPARATORS, key=lambda separator: _plausibility(_split(opening, separator)))
+    )
 
 
 def find_header(grid: Grid) -> tuple[int, bool]:
