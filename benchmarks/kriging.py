@@ -40,7 +40,8 @@ def race(samples: int, count: int, neighbors: int | None = None) -> Race:
     return Race(
         f"{samples:,} samples, {count:,} targets" + (f", {neighbors} nearest" if neighbors else ""),
         lambda: kr.Kriging(points, values, targets, COVARIANCE, neighbors=neighbors),
-        {"PyKrige": by_pykrige} | ({} if neighbors else {"GSTools": by_gstools}),
+        {"PyKrige": by_pykrige}
+        | ({} if samples > 500 else {"GSTools": by_gstools}),  # it takes over 20 s there
         accurate=lambda certificate: certificate.ok,
         tolerances=(0.0,),  # all are direct methods
     )

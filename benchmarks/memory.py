@@ -1,4 +1,4 @@
-"""The time and peak memory of two large certified solves."""
+"""The time and peak memory of large certified solves."""
 
 from __future__ import annotations
 
@@ -9,8 +9,10 @@ from multiprocessing import get_context
 
 import karush as kr
 from benchmarks import kriging, svm
+from benchmarks.race import RNG
 
 JOBS = {
+    "Isotonic, 10 million rows": lambda: kr.Isotonic(*RNG.random((2, 10**7))),
     "RBF SVM, 30,000 × 20": lambda: kr.SVM(*svm.data(30_000, 20), kernel="rbf"),
     "Kriging, 2,000 samples to a million targets": lambda: kr.Kriging(
         *kriging.field(2000, 1_000_000), kriging.COVARIANCE

@@ -33,17 +33,20 @@ def descend(
     start = coef[working]
     epoch, state, loss = _scheme(design, working, start, residual, correlations)
     terms = (design.norms[working] ** 2, float(penalty.lam), float(penalty.l2), penalty.positive)
-    moved = start.copy()
+    moved, sweeps = start.copy(), 1 if len(state) > 300 else 6  # a small epoch costs less than extrapolating
     coefs, states = np.empty((_EPOCHS_A_ROUND + 1, len(moved))), np.empty((_EPOCHS_A_ROUND + 1, len(state)))
     for _ in range(_MOST_ROUNDS):
         coefs[0] = moved
         for k in range(1, _EPOCHS_A_ROUND + 1):
-            if epoch(state, moved, *terms) <= tol * tol:
-                return moved - start, False
+            for _ in range(sweeps):
+                if epoch(state, moved, *terms) <= tol * tol:
+                    return moved - start, False
             coefs[k], states[k] = moved, state
         # The affine combination of the last iterates whose own steps most nearly cancel.
         steps = np.diff(coefs, axis=0) * design.norms[working]
         products = steps @ steps.T
+        if not products.any():  # the epochs only circle in the last digits
+            return moved - start, False
         shares = np.linalg.solve(products / products.max() + 1e-14 * np.eye(len(steps)), np.ones(len(steps)))
         shares /= shares.sum()
         leap, landing = moved + shares @ (coefs[1:] - moved), state + shares @ (states[1:] - state)
@@ -67,7 +70,7 @@ def _scheme(
             residual.copy(),
             lambda _, state: 0.5 * (state @ state - (design.root @ state) * np.sum(offset * state)),
         )
-    if design.rows > 4 * len(working):
+    if 4 * len(working) < design.rows or len(working) <= 300:
         first = correlations[working]
         return (
             partial(_gram_epoch, design.gram(working)),

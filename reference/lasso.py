@@ -21,7 +21,7 @@ from karush.problems.solution import Solution
 from karush.reference.coordinate_epochs import descend
 from karush.reference.run import Run
 
-_FIRST_WORKING_SET = 32
+_FIRST_WORKING_SET = 48
 
 
 def coordinate_descent(problem: Lasso, run: Run) -> Solution:
@@ -87,7 +87,7 @@ def minimise(
         exact = stage.lam == penalty.lam and entering <= support // 50
         step = np.zeros(design.width)
         step[working], stalled = descend(
-            design, stage, working, coef, residual, correlations, (1e-3 if exact else 0.03) * worst
+            design, stage, working, coef, residual, correlations, (1e-3 if exact else 0.1) * worst
         )
         change = design.times(step)
         coef, residual = coef + step, residual - change
@@ -109,7 +109,7 @@ def minimise(
 
 def working_set(priority: Array, support: int, entering: int) -> Array:
     """The support, whose priority is infinite, and the columns nearest to entering it."""
-    size = support + min(max(_FIRST_WORKING_SET, support), 2 * entering + 1)
+    size = support + min(max(_FIRST_WORKING_SET, support), 2 * entering + support // 10 + 8)
     chosen = np.argpartition(-priority, size)[:size] if size < len(priority) else np.arange(len(priority))
     return np.sort(chosen[priority[chosen] > -np.inf])
 

@@ -19,13 +19,20 @@ from karush.reference.run import Run
 
 # Past this condition number the SVD takes over: it finds the rank, and its answer is refined.
 _WELL_CONDITIONED = 1e4
+_LARGE = 2_000_000
 
 
 def qr(problem: Ridge, run: Run) -> Solution:
-    """One QR factorisation and one triangular solve. Large sparse data goes to `lsqr`."""
+    """One QR factorisation and one triangular solve. Large data goes to `lsqr` first."""
     design = problem.design
     if not can_factor(design, design.width):
         return lsqr(problem, run)
+    if design.X.size > _LARGE:  # well conditioned, it converges for less than a factorisation costs
+        trial = lsqr(
+            problem, Run(max_iter=min(design.rows, design.width, 240) // 2, time_limit=run.seconds_left)
+        )
+        if trial.ok:
+            return trial
     used = np.flatnonzero(design.norms)
     block, target = design.reduced(used, problem.target)
     wide = len(used) > len(target)

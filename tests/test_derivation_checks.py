@@ -170,3 +170,10 @@ def test_the_lassos_fixed_point_describes_its_optimum():
         return v["coef"] - np.sign(z) * np.maximum(np.abs(z) - p.lam / np.sum(p.X**2), 0)
 
     assert kr.check_optimality(fixed_point, kr.Lasso, **FEW).ok
+
+
+def test_an_instance_may_hold_what_is_not_data():
+    finding = kr.check_claim(
+        lambda d: d["f"](d["x"]) < d["k"], lambda rng: {"f": np.sum, "k": rng.integers(1), "x": rng.random(5)}
+    )
+    assert len(finding.counterexample["x"]) == 1

@@ -122,15 +122,15 @@ def _goes_without_saying(value: Any, default: Any) -> bool:
     return not np.ndim(default) and type(value) is type(default) and value == default
 
 
-def source(node: Any) -> str:
-    """A Python expression that builds it, given `kr`, `np` and `sp`."""
+def source(node: Any, *, sketch: bool = False) -> str:
+    """A Python expression that builds it, given `kr`, `np` and `sp`. A sketch has ... for what is not data."""
     inside = children(node)
     if isinstance(node, tuple):
-        return f"({', '.join(map(source, node))}{',' * (len(node) == 1)})"
+        return f"({', '.join(source(item, sketch=sketch) for item in node)}{',' * (len(node) == 1)})"
     if inside is not None:
         kind, defaults = type(node), inspect.signature(type(node)).parameters
         shown = [
-            f"{name}={source(child)}"
+            f"{name}={source(child, sketch=sketch)}"
             for name, child in inside.items()
             if not _goes_without_saying(child, defaults[name].default)
         ]
@@ -145,4 +145,4 @@ def source(node: Any) -> str:
     if isinstance(node, float):
         plain = repr(float(node)).removesuffix(".0").replace("inf", "np.inf") if node else "0"
         return np.format_float_scientific(node, trim="-", exp_digits=1) if plain.endswith("00000") else plain
-    return repr(encoded(node))
+    return "..." if sketch and not isinstance(node, bool | int | str | None) else repr(encoded(node))

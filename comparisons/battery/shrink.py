@@ -25,7 +25,7 @@ def shrink(start: Any, still_fails: Callable[[Any], bool], tries: int = 600) -> 
     An instance is a problem, or a tuple of arrays. The result depends on the clock only past 30 s.
     """
     best, deadline = start, time.perf_counter() + _SECONDS
-    seen = {written := source(start)}
+    seen = {written := source(start, sketch=True)}
     progressed = True
     while progressed:
         progressed = False
@@ -33,7 +33,7 @@ def shrink(start: Any, still_fails: Callable[[Any], bool], tries: int = 600) -> 
             options, position = list(simplify(best)), 0
             while position < len(options) and tries > 0 and time.perf_counter() < deadline:
                 candidate = _valid(best, options[position])
-                text = written if candidate is None else source(candidate)
+                text = written if candidate is None else source(candidate, sketch=True)
                 # Rounding an argument away from its default would only lengthen the test.
                 if text not in seen and text.count("=") <= written.count("="):
                     seen.add(text)
