@@ -9,14 +9,18 @@ import numpy as np
 from numpy.linalg import norm
 from scipy.special import expit
 
+from karush.problems.arrays import Array
 from karush.problems.logistic_lasso import LogisticLasso, Quadratic
+from karush.problems.penalty import Penalty
 from karush.problems.rounding import ROUNDING
 from karush.problems.solution import Solution
+from karush.reference.coordinate_epochs import descend
 from karush.reference.lasso import minimise, working_set
 from karush.reference.run import Run
 
 # Convergence is quadratic, so after a full step this short the error is at rounding level.
 _LAST_STEP = 1e-6
+_NEAR = 1e-3
 
 
 def proximal_newton(problem: LogisticLasso, run: Run) -> Solution:
@@ -25,6 +29,7 @@ def proximal_newton(problem: LogisticLasso, run: Run) -> Solution:
     scores = design.centred_times(coef) + problem.best_level(coef)
     lengths = np.where(design.norms > 0, design.norms, np.inf)
     objective, moved = problem.loss(scores) + penalty.value(coef), np.inf
+    stalled = False
     for _ in run.steps(200):
         correlations = problem.correlations(scores)
         rounding = (
@@ -52,9 +57,14 @@ def proximal_newton(problem: LogisticLasso, run: Run) -> Solution:
             np.where(design.norms > 0, priority, -np.inf), int(np.count_nonzero(coef)), entering
         )
         model = Quadratic(problem, scores, working)
-        inner = Run(max_iter=1 if moved > 0.1 else 20, time_limit=run.seconds_left)
         old = coef[working]
-        step = minimise(model.design, penalty, old, model.residual, model.correlations, inner)[0] - old
+        # A few epochs do while the steps are long or the support is changing. The last steps are exact.
+        is_exact = stalled or moved <= _NEAR or not penalty.has_kinks
+        if is_exact:
+            inner = Run(max_iter=20, time_limit=run.seconds_left)
+            step = minimise(model.design, penalty, old, model.residual, model.correlations, inner)[0] - old
+        else:
+            step, stalled = _rough_step(model, penalty, old, 0.1 if entering else 0.01)
         change = model.score_change(step)
 
         slope = penalty.change(old, step) - design.weights @ (problem.y * model.misfit * change)
@@ -66,6 +76,18 @@ def proximal_newton(problem: LogisticLasso, run: Run) -> Solution:
             length /= 2
         coef[working], scores, objective = old + length * step, scores + length * change, trial
         moved = np.abs(change[design.weights > 0]).max()
-        if moved <= _LAST_STEP and inner.max_iter == 1:
-            moved = 2 * _LAST_STEP  # a rough inner solve can be short without being near the optimum
+        if not is_exact:
+            moved = max(moved, 2 * _LAST_STEP)  # a rough step can be short without being near the optimum
     return run.finish(problem, problem.with_best_intercept(coef))
+
+
+def _rough_step(model: Quadratic, penalty: Penalty, coef: Array, share: float) -> tuple[Array, bool]:
+    """Coordinate descent until the model's KKT violation has shrunk to this share. Also says if it stalled."""
+    design, step = model.design, np.zeros(len(coef))
+    used = np.flatnonzero(design.norms)
+    if not used.size:
+        return step, True
+    violation = penalty.imbalance(coef, model.correlations, design.norms**2)[used] / design.norms[used]
+    tol = share * np.abs(violation).max()
+    step[used], stalled = descend(design, penalty, used, coef, model.residual, model.correlations, tol)
+    return step, stalled
