@@ -23,11 +23,13 @@ _LARGE = 2_000_000
 
 
 def qr(problem: Ridge, run: Run) -> Solution:
-    """One QR factorisation and one triangular solve. Large data goes to `lsqr` first."""
+    """One QR factorisation and one triangular solve. Large penalised problems try `lsqr` first."""
     design = problem.design
     if not can_factor(design, design.width):
         return lsqr(problem, run)
-    if design.X.size > _LARGE:  # well conditioned, it converges for less than a factorisation costs
+    # Well conditioned, it converges for less than a factorisation costs. With lam = 0 it need not give
+    # the shortest solution.
+    if design.X.size > _LARGE and problem.lam > 0:
         trial = lsqr(
             problem, Run(max_iter=min(design.rows, design.width, 240) // 2, time_limit=run.seconds_left)
         )

@@ -184,3 +184,12 @@ def test_doubled_precision_is_exact_where_a_double_cancels():
     ]
     for matrix in (A, sp.csc_array(A)):
         np.testing.assert_allclose(accurate_product(matrix, x, -rough), exact, rtol=1e-10)
+
+
+def test_large_least_squares_with_many_solutions_gives_the_shortest_too():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(21_000, 100))
+    X[:, 1] = 3 * X[:, 0]
+    y = X.sum(axis=1) + rng.normal(size=len(X))
+    coef = kr.solve(kr.Ridge(X, y, 0, intercept=False))["coef"]
+    np.testing.assert_allclose(coef, np.linalg.lstsq(X, y)[0], atol=1e-9)
