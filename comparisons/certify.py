@@ -14,6 +14,7 @@ from karush.problems.certificate import TOL, Certificate
 from karush.problems.errors import InputError
 from karush.problems.problem import Problem, Shape, Values
 from karush.problems.solution import NO_OPTIMUM, Solution, Status
+from karush.problems.threads import threads_in
 
 
 def certify(problem: Any, answer: Any = None, tol: float = TOL) -> Certificate:
@@ -38,6 +39,7 @@ def certify(problem: Any, answer: Any = None, tol: float = TOL) -> Certificate:
     return certificate
 
 
+@threads_in("numpy")
 def _judge(problem: Problem, status: str, values: Values, tol: float) -> Certificate:
     with np.errstate(all="ignore"):  # a wild answer may overflow, and a NaN measure never certifies
         if status in NO_OPTIMUM:

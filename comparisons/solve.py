@@ -14,6 +14,7 @@ from karush.problems import arrays
 from karush.problems.certificate import TOL, Certificate
 from karush.problems.errors import NotApplicable
 from karush.problems.solution import NO_OPTIMUM, Solution
+from karush.problems.threads import threads_in
 from karush.reference.run import Run
 
 
@@ -69,6 +70,7 @@ def _first_that_applies(methods: list[Method], run: Run, tol: float | None) -> S
     raise NotApplicable("; ".join(reasons) or "this family has no solver and no model")
 
 
+@threads_in("numpy")
 def attempt(method: Method, run: Run, tol: float | None) -> Solution:
     """The method's first certified answer, or else its best. `seconds` leaves out the certificates."""
     tried: list[Solution] = []
