@@ -27,7 +27,7 @@ def certify(problem: Any, answer: Any = None, tol: float = TOL) -> Certificate:
     problem = as_problem(problem)
     status, values = read_answer(problem, answer)
     for name, value in values.items():
-        if not np.all(finite := np.isfinite(value)):
+        if not (finite := np.isfinite(value)).all():
             index = np.argwhere(~finite)[0]
             place = f"[{', '.join(map(str, index))}]" if len(index) else ""
             return Certificate("refuted", f"{name}{place} is {np.asarray(value)[tuple(index)]}", tol)

@@ -91,6 +91,9 @@ class Family:
     repair: Callable[[Any, str, Values], Values] | None = None
     # Where no model can take the whole problem: the pieces to run models on, and a sentence that says so.
     probes: Callable[[Any, Values], tuple[Sequence[Probe], str] | None] | None = None
+    # path(problems) -> solutions by index, for those of a sweep's problems that one pass solves sooner than warm
+    # starts do. They are certified like any others.
+    path: Callable[[Sequence[Any]], Mapping[int, Solution]] | None = None
 
 
 _registered: dict[str, Family] = {}

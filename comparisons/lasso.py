@@ -15,7 +15,7 @@ from karush.comparisons.family import Family, models_in, uses
 from karush.comparisons.files import DataFile, Features, Target, Weights, supervised
 from karush.comparisons.regression_slips import slips
 from karush.problems.lasso import Lasso
-from karush.reference.lars_path import lars_at_lam
+from karush.reference.lars_path import lars_at_lam, lars_at_lams
 from karush.reference.lasso import coordinate_descent
 from karush.reference.lasso_first_order import projected_gradient, proximal_gradient, subgradient
 
@@ -86,4 +86,5 @@ FAMILY = Family(
     examples=examples,
     load=load,
     output=regression.output,
+    path=lars_at_lams,
 )

@@ -35,7 +35,18 @@ class Method:
 
 
 def reference_methods(family: Family, problem: Problem) -> list[Method]:
-    return [Method(name, False, partial(_once, solver, problem)) for name, solver in family.solvers.items()]
+    return [_reference(family, problem, name) for name in family.solvers]
+
+
+def _reference(family: Family, problem: Problem, name: str) -> Method:
+    return Method(name, False, partial(_once, family.solvers[name], problem))
+
+
+def default_methods(family: Family, problem: Problem) -> Iterator[Method]:
+    """Best first, and only as far as they are needed."""
+    for name in family.solvers:
+        yield _reference(family, problem, name)
+    yield from model_methods(family, problem)
 
 
 def model_methods(family: Family, problem: Problem, solvers: Sequence[str] = EXTERNAL) -> list[Method]:
@@ -49,14 +60,11 @@ def model_methods(family: Family, problem: Problem, solvers: Sequence[str] = EXT
     return methods
 
 
-def named_methods(family: Family, problem: Problem, name: str | None) -> list[Method]:
+def named_methods(family: Family, problem: Problem, name: str) -> list[Method]:
     """What a name may mean, best first: "lars", "dual/osqp", "osqp" (on any model) or "dual" (on any solver)."""
-    references = reference_methods(family, problem)
-    if name is None:
-        return references + model_methods(family, problem)
     wanted = str(name).lower().replace("-", "_").replace(" ", "_")
-    if matches := [method for method in references if method.name == wanted]:
-        return matches
+    if wanted in family.solvers:
+        return [_reference(family, problem, wanted)]
     model, _, solver = wanted.rpartition("/")
     if solver in family.models:
         model, solver = solver, EXTERNAL[0]

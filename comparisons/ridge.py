@@ -15,7 +15,8 @@ from karush.comparisons.files import DataFile, Features, Target, Weights, superv
 from karush.comparisons.regression_slips import slips
 from karush.problems.ridge import Ridge
 from karush.reference.lasso_first_order import proximal_gradient
-from karush.reference.ridge import lsqr, qr, svd
+from karush.reference.lsqr import lsqr
+from karush.reference.ridge import qr, svd
 
 
 def load(

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 import time
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
 from karush.comparisons.certify import certify, checked_tol, read_answer
 from karush.comparisons.family import as_problem, family_of
-from karush.comparisons.methods import Method, named_methods
+from karush.comparisons.methods import Method, default_methods, named_methods
 from karush.problems import arrays
 from karush.problems.certificate import TOL, Certificate
 from karush.problems.errors import NotApplicable
@@ -41,9 +42,11 @@ def solve(
         None if time_limit is None else arrays.number("time_limit", time_limit, minimum=0, infinite=True),
         history,
         None if start is None else problem.complete(read_answer(problem, start)[1]),
+        tol=checked_tol(tol),
     )
-    tolerance = checked_tol(tol) if check else None
-    best = _first_that_applies(named_methods(family, problem, method), run, tolerance)
+    tolerance = run.tol if check else None
+    methods = default_methods(family, problem) if method is None else named_methods(family, problem, method)
+    best = _first_that_applies(methods, run, tolerance)
     if method is None and check and max_iter is None:
         for name in family.fallbacks:
             if best.ok or run.seconds_left <= 0 or best.method.endswith(f"/{name}"):
@@ -60,7 +63,7 @@ def solve(
     return best
 
 
-def _first_that_applies(methods: list[Method], run: Run, tol: float | None) -> Solution:
+def _first_that_applies(methods: Iterable[Method], run: Run, tol: float | None) -> Solution:
     reasons = []
     for method in methods:
         try:
@@ -77,7 +80,7 @@ def attempt(method: Method, run: Run, tol: float | None) -> Solution:
     seconds, began = 0.0, time.perf_counter()
     for claim in method.attempts(run):
         seconds += time.perf_counter() - began
-        tried.append(claim if tol is None else _judged(claim, tol))
+        tried.append(claim if tol is None else judged(claim, tol))
         if tol is None or tried[-1].ok:
             break
         began = time.perf_counter()
@@ -89,7 +92,7 @@ def attempt(method: Method, run: Run, tol: float | None) -> Solution:
     return replace(best, method=method.name, seconds=seconds)
 
 
-def _judged(claim: Solution, tol: float) -> Solution:
+def judged(claim: Solution, tol: float) -> Solution:
     if not claim.values and claim.status not in NO_OPTIMUM:
         return replace(
             claim, status="inaccurate", certificate=Certificate("inconclusive", "there is no answer", tol)

@@ -1,4 +1,4 @@
-"""Solve a problem over a range of one parameter, each point warm-started from the last and certified."""
+"""Solve a problem over a range of one parameter, by warm starts or along its path, and certify each point."""
 
 from __future__ import annotations
 
@@ -12,8 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from karush.comparisons.family import as_problem
-from karush.comparisons.solve import solve
+from karush.comparisons.certify import checked_tol
+from karush.comparisons.family import as_problem, family_of
+from karush.comparisons.solve import judged, solve
 from karush.problems.arrays import Array
 from karush.problems.certificate import TOL
 from karush.problems.errors import InputError
@@ -105,7 +106,7 @@ def sweep(
     problems: list[Problem] = []
     for value in values:  # all are built first, so that a bad value costs no solve
         problems.append(as_problem(step(problems[-1] if problems else None, value)))
-    along = partial(_along, partial(solve, method=method, check=check, tol=tol))
+    along = partial(_along, method, check, checked_tol(tol))
     solutions = along(problems) if n_jobs == 1 else _in_parallel(along, problems, int(n_jobs))
     is_numeric = all(isinstance(value, numbers.Real) for value in values)
     return Sweep(name, np.array(values) if is_numeric else np.fromiter(values, object), tuple(solutions))
@@ -148,10 +149,16 @@ def _has_point(solution: Solution) -> bool:
     return bool(solution.values) and solution.status in ("optimal", "inaccurate")
 
 
-def _along(solver: Callable[..., Solution], problems: Sequence[Problem]) -> list[Solution]:
+def _along(method: str | None, check: bool, tol: float, problems: Sequence[Problem]) -> list[Solution]:
+    solver, path = partial(solve, method=method, check=check, tol=tol), family_of(problems[0]).path
+    is_one_kind = len({type(problem) for problem in problems}) == 1
+    claims = path(problems) if path and method is None and is_one_kind else {}
     solutions: list[Solution] = []
     last = None
-    for problem in problems:
+    for k, problem in enumerate(problems):
+        if k in claims and (found := judged(claims[k], tol) if check else claims[k]).ok:
+            solutions.append(last := found)
+            continue
         fits = last is not None and (type(last.problem), last.problem.answer_shapes()) == (
             type(problem),
             problem.answer_shapes(),

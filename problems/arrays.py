@@ -10,13 +10,14 @@ import numpy as np
 import scipy.sparse as sp
 
 from karush.problems.errors import InputError
-from karush.problems.threads import in_slices
+from karush.problems.threads import blocks, in_slices, threads_in
 
 Array: TypeAlias = np.ndarray[Any, Any]
 Matrix: TypeAlias = Any  # a dense array or a SciPy sparse array
 
 # Beyond these, squares and products of the data leave the range of a double.
 LARGEST, SMALLEST = 1e70, 1e-70
+_BLOCK_ENTRIES = 1 << 15  # fits the cache
 
 
 def as_floats(name: str, value: Any, order: Any = "K") -> Array:
@@ -32,12 +33,9 @@ def as_floats(name: str, value: Any, order: Any = "K") -> Array:
     if raw.dtype.kind in "cmM":
         raise InputError(f"{name} must hold real numbers, not {raw.dtype}")
     try:
-        if raw.ndim != 2 or raw.dtype.kind != "f":
+        if raw.ndim != 2 or raw.dtype.kind != "f" or raw.size < _BLOCK_ENTRIES:
             return np.array(raw, dtype=np.float64, order=order)
-        copy = np.empty_like(raw, dtype=np.float64, order=order)
-        source, target = (raw.T, copy.T) if copy.flags.f_contiguous else (raw, copy)
-        in_slices(lambda part: np.copyto(target[part], source[part]), len(target), raw.size)
-        return copy
+        return _copy(raw, order)
     except (TypeError, ValueError, OverflowError):
         for index, cell in np.ndenumerate(raw):
             try:
@@ -47,6 +45,20 @@ def as_floats(name: str, value: Any, order: Any = "K") -> Array:
                     f"{name} has {str(cell)!r}{_at(index, value)}, which is not a number"
                 ) from None
         raise
+
+
+def _copy(raw: Array, order: Any) -> Array:
+    """On every core. A change of order goes block by block, so that each line of memory is fetched once."""
+    copy = np.empty_like(raw, dtype=np.float64, order=order)
+    source, target = (raw.T, copy.T) if raw.flags.f_contiguous else (raw, copy)
+    height = len(source) if target.flags.c_contiguous else max(64, _BLOCK_ENTRIES // source.shape[1])
+
+    def fill(part: slice) -> None:
+        for rows in blocks(part, height):
+            target[rows] = source[rows]
+
+    in_slices(fill, len(source), raw.size)
+    return copy
 
 
 def vector(
@@ -68,14 +80,15 @@ def vector(
     return frozen(array)
 
 
-def matrix(name: str, value: Any, *, empty: bool = False) -> Matrix:
+def matrix(name: str, value: Any, *, empty: bool = False, order: str = "K") -> Matrix:
     """A finite matrix. Sparse input stays sparse, as CSC without duplicates or stored zeros."""
     if sp.issparse(value) and value.ndim == 2 and value.dtype.kind != "c":
         result = sp.csc_array(value, dtype=np.float64, copy=True)
         result.sum_duplicates()
-        result.eliminate_zeros()
+        if not result.data.all():
+            result.eliminate_zeros()
     else:
-        result = as_floats(name, value)
+        result = as_floats(name, value, order)
     if 0 in result.shape and not empty:
         raise InputError(f"{name} is empty: its shape is {result.shape}")
     if result.ndim != 2:
@@ -88,10 +101,9 @@ def number(
     name: str, value: Any, *, minimum: float = -math.inf, above: bool = False, infinite: bool = False
 ) -> float:
     """One number that is at least `minimum`, or greater than it if `above`."""
-    array = as_floats(name, value)
-    if array.ndim != 0:
-        raise InputError(f"{name} must be a single number, but has shape {array.shape}")
-    result = float(array)
+    if not isinstance(value, float) and (value := as_floats(name, value)).ndim != 0:
+        raise InputError(f"{name} must be a single number, but has shape {value.shape}")
+    result = float(value)
     if math.isnan(result) or (math.isinf(result) and not infinite):
         raise InputError(f"{name} must be a finite number, not {result}")
     if result < minimum or (above and result == minimum):
@@ -189,11 +201,8 @@ def frozen(value: Matrix) -> Matrix:
 
 def _require_finite(name: str, array: Matrix, source: Any) -> None:
     cells = array.data if sp.issparse(array) else array.ravel(order="K")
-    with np.errstate(all="ignore"):
-        # BLAS threads spin long after they wake, and would slow a short solve that follows.
-        square = cells @ cells if cells.size > 4_000_000 else np.einsum("i,i", cells, cells)
-        if SMALLEST**2 * cells.size <= square <= LARGEST**2:  # one fast pass clears ordinary data
-            return
+    if SMALLEST**2 * cells.size <= _sum_of_squares(cells) <= LARGEST**2:  # one fast pass clears ordinary data
+        return
     bad = ~(np.abs(array.data if sp.issparse(array) else array) <= LARGEST)
     if bad.any():
         index = tuple(np.argwhere(bad)[0])
@@ -206,6 +215,16 @@ def _require_finite(name: str, array: Matrix, source: Any) -> None:
         raise InputError(f"{name} has {'NaN' if math.isnan(cell) else cell}{_at(index, source)}: {cause}")
     if cells.any() and np.abs(cells).max() < SMALLEST:
         raise InputError(f"{name} has no entry above {SMALLEST:g} in magnitude: rescale it")
+
+
+def _sum_of_squares(cells: Array) -> float:
+    """Without waking BLAS threads, which spin long afterwards and would slow a short solve that follows."""
+    if cells.size < 4 * _BLOCK_ENTRIES:
+        return float(np.einsum("i,i", cells, cells))
+    with threads_in("slices"), np.errstate(all="ignore"):
+        return sum(
+            in_slices(lambda part: float(np.dot(cells[part], cells[part])), cells.size, cells.size // 4)
+        )
 
 
 def _at(index: tuple[int, ...], source: Any) -> str:

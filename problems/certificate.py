@@ -14,6 +14,7 @@ from karush.problems.rounding import ratio
 
 Verdict = Literal["certified", "refuted", "inconclusive"]
 TOL = 1e-6
+_NEGLIGIBLE = 1e-10  # below this, the largest entry is named rather than the one furthest beyond rounding
 KKT = ("primal", "dual", "stationarity", "complementarity")
 
 
@@ -46,20 +47,24 @@ def measure(
     `finding` gets that entry's flat index. An entry within its `rounding`, or one with no scale to
     judge it by, cannot refute.
     """
-    residual = np.maximum(residual, 0.0)
-    values = np.ravel(ratio(residual, scale))
-    if values.size == 0:
-        return Condition(name, 0.0, 0.0, "")
-    with np.errstate(invalid="ignore"):
-        proven = np.ravel(ratio(np.maximum(residual - rounding, 0.0), scale))
-    unscaled = np.ravel(np.broadcast_to(np.equal(scale, 0), np.broadcast(residual, scale).shape))
-    proven = np.where(unscaled | np.isnan(proven), 0.0, proven)
-    worst = int(np.argmax(proven if proven.max() > 1e-10 else values))
-    value = float(values.max())
-    if unscaled[worst]:
-        doubt = "the data give it no scale"
+    with np.errstate(all="ignore"):
+        values = np.divide(residual, scale).ravel()
+        if values.size == 0:
+            return Condition(name, 0.0, 0.0, "")
+        if math.isnan(values[worst := int(values.argmax())]):  # perhaps only nothing over nothing
+            values = ratio(np.maximum(residual, 0.0), scale).ravel()
+            worst = int(values.argmax())
+        value, proven = max(float(values[worst]), 0.0), 0.0
+        if value:
+            beyond = np.divide(residual - rounding, scale)
+            if not value <= _NEGLIGIBLE:
+                is_scaled = np.broadcast_to(np.not_equal(scale, 0), beyond.shape)
+                beyond = np.where(is_scaled & (beyond > 0), beyond, 0.0)
+                worst = int(beyond.argmax()) if beyond.max() > _NEGLIGIBLE else worst
+                doubt = doubt if is_scaled.flat[worst] else "the data give it no scale"
+            proven = max(0.0, float(beyond.flat[worst]))
     text = finding if isinstance(finding, str) else finding(worst)
-    return Condition(name, math.inf if math.isnan(value) else value, float(proven[worst]), text, doubt)
+    return Condition(name, math.inf if math.isnan(value) else value, proven, text, doubt)
 
 
 def duality_gap(gap: float, scale: float, *, improvement: float = 0.0, doubt: str = "") -> Condition:

@@ -31,7 +31,8 @@ class Correction:
 
     @property
     def pull(self) -> Array:
-        return self.correlations - self.penalty.l2 * self.coef - self.penalty.l2 * self.step
+        l2 = self.penalty.l2
+        return self.correlations - l2 * self.coef - l2 * self.step if l2 else self.correlations
 
     def error_from_rounding(self, magnitude: float, residual_norm: float) -> float:
         """How far rounding alone can move norms·coef: the usual least-squares bound."""
@@ -46,10 +47,11 @@ class Correction:
     def on_support(self, attempts: int) -> bool:
         """Minimise with the signs held, dropping coefficients that reach zero. Says if it got there."""
         if self.penalty.has_kinks:
-            stray = (self.signs * (self.coef + self.step) <= 0) & (self.coef != -self.step)
-            self._move(np.flatnonzero(stray), -(self.coef + self.step)[stray])
+            current = self.coef + self.step
+            if (stray := ((self.signs * current <= 0) & (current != 0)).nonzero()[0]).size:
+                self._move(stray, -current[stray])
         for _ in range(attempts):
-            support = np.flatnonzero(self.signs)
+            support = self.signs.nonzero()[0]
             if not support.size:
                 return True
             system = curvature(self.design, support, self.penalty.l2)
@@ -93,8 +95,14 @@ class Correction:
 
     def _advance(self, support: Array, direction: Array, longest: float) -> Array:
         """Move until a coefficient reaches zero, at most by `longest`. Marks those that did."""
-        current = (self.coef + self.step)[support]
-        shrinking = (self.signs[support] * direction < 0) & self.penalty.has_kinks
+        current, signs = self.coef[support] + self.step[support], self.signs[support]
+        shrinking = (signs * direction < 0) & self.penalty.has_kinks
+        if (
+            longest < np.inf
+            and not (dropped := shrinking & (signs * (current + longest * direction) <= 0)).any()
+        ):
+            self._move(support, longest * direction)
+            return dropped
         lengths = np.full(len(support), np.inf)
         lengths[shrinking] = np.abs(current[shrinking] / direction[shrinking])
         length = min(longest, lengths.min())
@@ -127,4 +135,4 @@ def _zero_in_row(basis: Array, row: int) -> Array:
 
 def affordable_attempts(design: Design, support: Array) -> int:
     """Each attempt refactors and passes over the data, so large problems get fewer."""
-    return int(np.clip(1e9 / (float(np.count_nonzero(support)) ** 3 + 10 * design.X.size + 1), 8, 200))
+    return int(min(max(1e9 / (float(np.count_nonzero(support)) ** 3 + 10 * design.X.size + 1), 8), 200))

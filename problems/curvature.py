@@ -12,6 +12,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 from karush.problems.arrays import Array
 from karush.problems.design import Design
 from karush.problems.rounding import EPS, ROUNDING
+from karush.problems.threads import factor_threads, threads_in
 
 _DENSE_ENTRIES = 30_000_000
 
@@ -42,6 +43,8 @@ def curvature(design: Design, chosen: Array, l2: float) -> Curvature:
             return Cholesky(design, chosen, l2)
         if l2 > 0:
             return Woodbury(design, chosen, l2)
+        if size > 1.5 * design.rows > 75:
+            return Underdetermined(design, chosen)
     return Spectrum(design, chosen, l2, design.reduced(chosen, np.zeros(design.rows))[0])
 
 
@@ -52,21 +55,34 @@ def can_factor(design: Design, size: int) -> bool:
     )
 
 
+def _cholesky(symmetric: Array) -> Array:
+    """In place, with the factor in the lower triangle."""
+    with factor_threads(len(symmetric) ** 3 / 3):
+        factor, failed = la.lapack.dpotrf(symmetric.T, lower=True, clean=False, overwrite_a=True)
+    if failed:
+        raise la.LinAlgError("the matrix is not positive definite")
+    return factor
+
+
 class Cholesky(Curvature):
     def __init__(self, design: Design, chosen: Array, l2: float) -> None:
         self.scale = np.sqrt(design.norms[chosen] ** 2 + l2)
         gram = design.gram(chosen)
         gram /= self.scale
         gram /= self.scale[:, None]
-        np.fill_diagonal(gram, 1.0)
-        self._factor = np.linalg.cholesky(gram).T
-        least_eigenvalue = la.lapack.dpocon(self._factor, 1.0)[0]
+        gram.flat[:: len(gram) + 1] = 1.0
+        self._factor = _cholesky(gram)
+        least_eigenvalue = la.lapack.dpocon(self._factor, 1.0, uplo="L")[0]
         if not least_eigenvalue > 1e-9:
             raise la.LinAlgError("the Gram matrix has lost too many digits")
         self.condition = least_eigenvalue**-0.5
 
     def solve(self, gradient: Array) -> Array:
-        return la.lapack.dpotrs(self._factor, gradient / self.scale)[0] / self.scale
+        return la.lapack.dpotrs(self._factor, gradient / self.scale, lower=True)[0] / self.scale
+
+    def upper(self) -> Array:
+        """R, with RᵀR = AᵀA + l2·I."""
+        return np.triu(self._factor.T) * self.scale
 
 
 class Woodbury(Curvature):
@@ -78,14 +94,46 @@ class Woodbury(Curvature):
         if self.scale @ self.scale > 1e9 * l2:
             raise la.LinAlgError("dividing by l2 would lose too many digits")
         self._block, self._l2 = design.columns(chosen), l2
-        self._factor = np.linalg.cholesky(self._block @ self._block.T + l2 * np.eye(design.rows)).T
+        with threads_in("numpy"):
+            products = self._block @ self._block.T
+        self._factor = _cholesky(products + l2 * np.eye(design.rows))
 
     def solve(self, gradient: Array) -> Array:
         block, step = self._block, np.zeros(len(gradient))
         for _ in range(3):
             left = gradient - block @ step @ block - self._l2 * step
-            step += (left - la.lapack.dpotrs(self._factor, block @ left)[0] @ block) / self._l2
+            step += (left - la.lapack.dpotrs(self._factor, block @ left, lower=True)[0] @ block) / self._l2
         return step
+
+
+class Underdetermined(Curvature):
+    """For more columns than rows and no l2. If the rows are far from dependent, AAᵀ gives the shortest step."""
+
+    singular = True
+
+    def __init__(self, design: Design, chosen: Array) -> None:
+        self.scale, self._rank = design.norms[chosen], design.rows - design.intercept
+        self._block = design.columns(chosen) / self.scale
+        with threads_in("numpy"):
+            products = self._block @ self._block.T
+        if design.intercept:  # centring took this one direction away
+            products += np.outer(design.root, design.root / design.total)
+        largest = np.abs(products).sum(axis=0).max()
+        self._factor = _cholesky(products)
+        least_eigenvalue = la.lapack.dpocon(self._factor, 1.0, uplo="L")[0]
+        if not least_eigenvalue > 1e-4 * largest or design.offset_ratios[chosen].max() > 1e6:
+            raise la.LinAlgError("the rows are too nearly dependent")
+        self.condition = max(least_eigenvalue**-0.5, 1.0)
+
+    def solve(self, gradient: Array) -> Array:
+        along = self._block @ (gradient / self.scale)
+        for _ in range(2):
+            along = la.lapack.dpotrs(self._factor, along, lower=True)[0]
+        return along @ self._block / self.scale
+
+    def null_space(self) -> Array:
+        spanning = self._block[: self._rank]  # the last row of centred data is a combination of the others
+        return la.qr(spanning.T)[0][:, self._rank :]
 
 
 class Spectrum(Curvature):
@@ -99,7 +147,8 @@ class Spectrum(Curvature):
         self.scale = np.ones(size) if self._ridge else np.sqrt(design.norms[chosen] ** 2 + l2)
         if l2 > 0 and not self._ridge:
             block = np.vstack([block, math.sqrt(l2) * np.eye(size)])
-        left, values, right = la.svd(block / self.scale, full_matrices=False, check_finite=False)
+        with factor_threads(block.size * min(block.shape)):
+            left, values, right = la.svd(block / self.scale, full_matrices=False, check_finite=False)
         # A direction is null if rounding the data, offsets included, could account for its length.
         noise = EPS * (4 * np.abs(right) @ (design.raw_norms[chosen] / self.scale) + 8 * values[0])
         kept = values > noise

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from functools import cached_property
+from functools import reduce
+from operator import iadd
 
 import numpy as np
 import scipy.sparse as sp
@@ -10,7 +11,7 @@ from scipy.linalg import lapack
 
 from karush.problems.arrays import Array, Matrix, dense
 from karush.problems.rounding import accurate_product
-from karush.problems.threads import in_slices
+from karush.problems.threads import blocks, factor_threads, in_slices
 
 _BLOCK_ENTRIES = 1 << 19
 _LARGEST_CACHED_GRAM = 2000
@@ -26,42 +27,48 @@ class Design:
         self.sparse = sp.issparse(X)
         self.weighted = weights is not None
         self.weights = np.ones(self.rows) if weights is None else weights
-        self._last_gram = np.empty(0, dtype=int), np.empty((0, 0))
+        self._last_gram = np.full(self.width, -1), np.empty((0, 0))  # each column's place in it, and it
         self.root = np.sqrt(self.weights)
         self.total = float(self.weights.sum())
-        squares = self._column_squares(X)
+        sums, squares = self._moments(X)
         self.raw_norms = np.sqrt(squares)
-        self.mean = self.weights @ X / self.total if intercept else np.zeros(self.width)
+        self.mean = sums / self.total
         # A = diag(√w)(stored − 1·shiftᵀ). Leaving the mean in `shift` saves a copy, but would cancel
         # digits in a column whose mean dwarfs its spread. Those are nearly full, so centre them outright.
         self.stored, self.shift = X, self.mean
-        offset = self.total * self.mean**2 > 0.8 * squares
-        if offset.any():
+        if intercept and (offset := sums * self.mean > 0.8 * squares).any():
             self._centre_columns(offset)
-            squares = self._column_squares(self.stored)
+            sums, squares = self._moments(self.stored)
+            self.shift = sums / self.total
         self._transposed = self.stored.T  # costly to make, for a sparse matrix
-        self.norms = np.sqrt(np.maximum(squares - self.total * self.shift**2, 0.0))
+        self._slices = {(0, self.width): self._transposed}
+        self.norms = np.sqrt(np.maximum(squares - sums * self.shift, 0.0))
 
     @property
     def offset_ratios(self) -> Array:
         """How much longer each column was before centring: its rounding is that much coarser."""
         return self.raw_norms / np.where(self.norms > 0, self.norms, np.inf)
 
-    def _column_squares(self, matrix: Matrix) -> Array:
+    def _moments(self, matrix: Matrix) -> tuple[Array, Array]:
+        """Each column's weighted sum, which is zero without an intercept, and that of its squares."""
+        sums, squares = np.zeros((2, self.width))
         if self.sparse:
-            return self.weights @ matrix.power(2)
+            squared = sp.csr_array((matrix.data**2, matrix.indices, matrix.indptr), matrix.shape[::-1])
+            return matrix.T @ self.weights if self.intercept else sums, squared @ self.weights
 
-        def squares(part: slice) -> Array:
-            block = matrix[:, part]
+        def fill(part: slice) -> None:
+            if self.intercept:
+                sums[part] = np.dot(self.weights, matrix[:, part])
             if self.weighted:
-                return np.einsum("i,ij,ij->j", self.weights, block, block)
-            return (
-                np.vecdot(block.T, block.T)
-                if block.flags.f_contiguous
-                else np.einsum("ij,ij->j", block, block)
-            )
+                for some in blocks(part, max(1, _BLOCK_ENTRIES // 16 // self.rows)):
+                    squares[some] = np.dot(self.weights, np.square(matrix[:, some]))
+            elif self.rows > 4000:  # over few columns, vecdot keeps other threads waiting
+                squares[part] = [np.dot(column, column) for column in matrix.T[part]]
+            else:
+                squares[part] = np.vecdot(matrix.T[part], matrix.T[part])
 
-        return np.concatenate(in_slices(squares, self.width, 0 if matrix.flags.f_contiguous else matrix.size))
+        in_slices(fill, self.width, matrix.size)
+        return sums, squares
 
     def _centre_columns(self, chosen: Array) -> None:
         if self.sparse:
@@ -70,11 +77,10 @@ class Design:
             self.stored = sp.hstack([self.X[:, ~chosen], sp.csc_array(block)], format="csc")[:, order]
         else:
             self.stored, self.mean = self.centre(self.X)
-        self.shift = self.weights @ self.stored / self.total
 
     def centre(self, values: Array) -> tuple[Array, Array]:
         """Values less their weighted mean, and that mean. Constant data comes out exactly zero."""
-        anchor = values[np.argmax(self.weights)]
+        anchor = values[self.weights.argmax()]
         centred = values - anchor
         mean = self.weights @ centred / self.total
         centred -= mean
@@ -84,22 +90,46 @@ class Design:
         """(X − 1·meanᵀ) @ coef, without the weights."""
         if (
             coef.ndim == 1
-            and self.stored.size > _LARGE
-            and 8 * len(used := np.flatnonzero(coef)) < self.width
+            and self.stored.size > _LARGE // 10
+            and 8 * np.count_nonzero(used := coef != 0) < self.width
         ):
-            return self.stored[:, used] @ coef[used] - self.shift @ coef
-        return self.stored @ coef - self.shift @ coef
+            product = self.stored[:, used.nonzero()[0]] @ coef[used]
+        elif self.sparse and self.stored.size < _LARGE // 4:
+            product = self.stored @ coef
+        else:  # unlike @, dot lets other threads run whatever the shape
+            parts = in_slices(
+                lambda part: self._rows_of_transpose(part).T.dot(coef[part]),
+                self.width,
+                _work(self.stored, coef),
+            )
+            product = reduce(iadd, parts)
+        return product - self.shift @ coef if self.intercept else product
 
     def times(self, coef: Array) -> Array:
         """A @ coef, for a vector or for columns of them."""
-        return (self.root * self.centred_times(coef).T).T
+        fit = self.centred_times(coef)
+        return (self.root * fit.T).T if self.weighted else fit
 
     def correlations(self, residual: Array) -> Array:
         """Aᵀ @ residual, for a vector or for columns of them."""
-        weighted = self.root * residual.T
-        if residual.ndim == 1:
-            return self._transposed @ weighted - weighted.sum() * self.shift
-        return (weighted @ self.stored - np.multiply.outer(weighted.sum(axis=-1), self.shift)).T
+        weighted = (self.root * residual.T).T if self.weighted else residual
+        parts = in_slices(
+            lambda part: self._rows_of_transpose(part).dot(weighted), self.width, _work(self.stored, weighted)
+        )
+        product = np.concatenate(parts) if len(parts) > 1 else parts[0]
+        return product - np.multiply.outer(self.shift, weighted.sum(0)) if self.intercept else product
+
+    def _rows_of_transpose(self, part: slice) -> Matrix:
+        whole, ends = self._transposed, (part.start, part.stop)
+        if not self.sparse:
+            return whole[part]
+        if ends not in self._slices:  # SciPy's own slicing would copy
+            starts = whole.indptr[part.start : part.stop + 1]
+            held = slice(starts[0], starts[-1])
+            self._slices[ends] = sp.csr_array(
+                (whole.data[held], whole.indices[held], starts - starts[0]), (len(starts) - 1, self.rows)
+            )
+        return self._slices[ends]
 
     def columns(self, chosen: Array, rows: slice = slice(None)) -> Array:
         """A dense block of A, column by column in memory."""
@@ -111,35 +141,61 @@ class Design:
 
     def gram(self, chosen: Array) -> Array:
         """AᵀA on the chosen columns, which are in increasing order, as a new array."""
-        known, gram = self._last_gram
-        places = np.searchsorted(known, chosen)
-        if places.max(initial=0) >= len(known) or not np.array_equal(known[places], chosen):
+        places, gram = self._last_gram
+        if (rows := places[chosen]).min(initial=0) < 0:
             # The last one is kept, since a solver's next request and its certificate's usually lie within it.
             is_tall = self.width <= min(self.rows, _LARGEST_CACHED_GRAM)
-            if is_tall and (2 * len(chosen) > self.width or self.X.size < _LARGE):
-                known, gram = np.arange(self.width), self._gram_of(self.stored, self.shift)
+            takes_all = is_tall and (2 * len(chosen) > self.width or self.X.size * self.width < 10 * _LARGE)
+            known, places = np.arange(self.width) if takes_all else chosen, np.full(self.width, -1)
+            if not (takes_all or self.sparse) and 4 * np.count_nonzero(rows < 0) < len(chosen):
+                gram = self._extended(gram, rows, chosen)
             else:
-                known, gram = chosen, self._gram_of(self.stored[:, chosen], self.shift[chosen])
-            self._last_gram, places = (known, gram), np.searchsorted(known, chosen)
-        return gram.copy() if len(known) == len(chosen) else gram[places][:, places]
+                gram = self.gram_under(self.weights if self.weighted else None, known, self.shift[known])
+            places[known] = np.arange(len(known))
+            self._last_gram, rows = (places, gram), places[chosen]
+        return gram.copy() if len(gram) == len(chosen) else gram.take(rows, 0).take(rows, 1)
 
-    def _gram_of(self, block: Matrix, shift: Array) -> Array:
-        if self.weighted:
-            block = block * self.root[:, None]
-        gram = dense(block.T @ block)
-        if self.intercept:
-            gram -= (self.total * shift)[:, None] * shift
+    def _extended(self, gram: Array, places: Array, chosen: Array) -> Array:
+        """From a Gram matrix that holds most of the chosen columns, at `places`."""
+        gram, new = gram.take(places, 0).take(places, 1), (places < 0).nonzero()[0]
+        fresh = self.columns(chosen[new]) * self.root[:, None]
+        height = max(1, _BLOCK_ENTRIES // self.rows)
+
+        def fill(part: slice) -> None:
+            for some in blocks(part, height):
+                gram[some, new] = np.dot(self._transposed[chosen[some]], fresh)
+
+        in_slices(fill, len(chosen), len(chosen) * fresh.size // 16)
+        gram[:, new] -= np.multiply.outer(self.shift[chosen], fresh.sum(axis=0))
+        gram[new] = gram[:, new].T
         return gram
 
-    @cached_property
-    def square(self) -> Design | None:
-        """A square design with the same inner products, if this one is tall and far from singular."""
-        if self.rows < 4 * self.width or self.width > _LARGEST_CACHED_GRAM or not self.norms.all():
-            return None
-        factor, failed = lapack.dpotrf(self.gram(np.arange(self.width)) / np.outer(self.norms, self.norms))
-        if failed or lapack.dpocon(factor, 1.0)[0] < 1e-4:
-            return None
-        return Design(factor * self.norms, None, intercept=False)
+    def gram_under(self, weights: Array | None, chosen: Array, means: Array) -> Array:
+        """The stored columns' Gram matrix under any weights, about their means under those weights."""
+        size = len(chosen)
+        root = None if weights is None else np.sqrt(weights)
+        is_view = size == self.width and root is None
+        height = self.rows if is_view else max(4 * size, _BLOCK_ENTRIES // 8 // max(size, 1))
+
+        def of_block(rows: slice) -> Array:
+            block = self._transposed[:, rows] if is_view else self._transposed[chosen, rows]
+            if root is not None:
+                block *= root[rows]
+            return block @ block.T
+
+        def of_rows(part: slice) -> Array:
+            return reduce(iadd, map(of_block, blocks(part, height)))
+
+        if self.sparse:
+            block = self.stored[:, chosen] if root is None else self.stored[:, chosen] * root[:, None]
+            gram = dense(block.T @ block)
+        else:
+            # Each slice makes a whole matrix, so it gets at least half as many rows as that has.
+            most = 2 * self.rows // (size + 1)
+            gram = reduce(iadd, in_slices(of_rows, self.rows, self.rows * size * size // 32, most))
+        if self.intercept:
+            gram -= np.multiply.outer((self.rows if weights is None else weights.sum()) * means, means)
+        return gram
 
     def reduced(self, chosen: Array, target: Array) -> tuple[Array, Array]:
         """(R, z) with ‖A·coef − target‖ = ‖R·coef − z‖ and few rows, by QR over blocks of rows."""
@@ -152,9 +208,10 @@ class Design:
             rows = slice(first, first + height)
             block = np.empty((len(target[rows]), width), order="F")
             block[:, :-1], block[:, -1] = self.columns(chosen, rows), target[rows]
-            triangle = lapack.dtpqrt(0, min(width, 16), triangle, block, overwrite_a=True, overwrite_b=True)[
-                0
-            ]
+            with factor_threads(self.rows * width**2):
+                triangle, *_ = lapack.dtpqrt(
+                    0, min(width, 16), triangle, block, overwrite_a=True, overwrite_b=True
+                )
         return triangle[:, :-1], triangle[:, -1]
 
     def accurate_residual(self, y: Array, coef: Array) -> tuple[Array, Array]:
@@ -166,3 +223,9 @@ class Design:
         weighted = self.weights * residual
         imbalance = accurate_product(np.ones((1, self.rows)), weighted)
         return self.root * residual, accurate_product(self.X.T, weighted) - self.mean * imbalance
+
+
+def _work(matrix: Matrix, vectors: Array) -> int:
+    """A product's cost, in entries copied."""
+    count = 1 if vectors.ndim == 1 else 1 + vectors.shape[1] // 4
+    return matrix.size * count // (4 if isinstance(matrix, np.ndarray) else 1)

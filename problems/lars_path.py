@@ -18,6 +18,7 @@ from karush.problems.penalty import Penalty
 from karush.problems.problem import Shape, Values
 from karush.problems.rounding import ROUNDING, ratio
 from karush.problems.squares import SquaredLoss, certify_squares
+from karush.problems.threads import threads_in
 
 
 class LarsPath(SquaredLoss):
@@ -91,6 +92,7 @@ class LarsPath(SquaredLoss):
             else []
         )
 
+    @threads_in("slices")
     def certify(self, values: Values, tol: float) -> Certificate:
         """Coefficients and correlations are both linear between knots, so the conditions hold along a
         segment if they hold at its ends and inside each stretch on which the signs are constant."""

@@ -21,6 +21,7 @@ from karush.problems.penalty import Penalty
 from karush.problems.problem import Values
 from karush.problems.regression import Regression
 from karush.problems.rounding import EPS, ROUNDING
+from karush.problems.threads import threads_in
 
 
 class LogisticLasso(Regression):
@@ -70,7 +71,7 @@ class LogisticLasso(Regression):
         return self.design.correlations(self.design.root * self.y * expit(-self.y * scores))
 
     def best_level(self, coef: Array) -> float:
-        return self._level_for(self.design.centred_times(coef))
+        return self._level_for(self.design.centred_times(coef)) if self.intercept else 0.0
 
     def _level_for(self, scores: Array) -> float:
         """Newton's method on the one free number, kept inside a bracket."""
@@ -100,6 +101,7 @@ class LogisticLasso(Regression):
     def remarks(self, values: Values) -> list[str]:
         return [*super().remarks(values), f"a positive score predicts {self.classes[1]}"]
 
+    @threads_in("slices")
     def certify(self, values: Values, tol: float) -> Certificate:
         """Log-odds have no units, so errors in the intercept and the scores are absolute."""
         design, coef = self.design, values["coef"]

@@ -39,7 +39,7 @@ class Penalty:
 
     def subgradient(self, pull: Array) -> Array:
         """The nearest subgradient at zero."""
-        return np.clip(pull, -math.inf if self.positive else -self.lam, self.lam)
+        return np.minimum(pull if self.positive else np.maximum(pull, -self.lam), self.lam)
 
     def excess(self, pull: Array) -> Array:
         """How far, and which way, a pull is from dual feasibility."""
@@ -104,7 +104,7 @@ class Penalty:
 
         def gap(c: Array) -> float:
             inside = self.subgradient(c)
-            linear = np.sum(self.lam * np.abs(coef) - inside * coef)
+            linear = (self.lam * np.abs(coef) - inside * coef).sum()
             return float(
                 linear + (np.sum((self.l2 * coef - (c - inside)) ** 2) / (2 * self.l2) if self.l2 else 0)
             )
@@ -114,6 +114,6 @@ class Penalty:
         options = [(factor, gap(factor * correlations))]
         if self.l2:
             options.append((1.0, gap(correlations)))
-        if np.all(excess <= rounding):  # feasible up to rounding, which is charged at the optimum
+        if (excess <= rounding).all():  # feasible up to rounding, which is charged at the optimum
             options.append((1.0, gap(self.subgradient(correlations)) + float(excess @ np.abs(optimum))))
         return options

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -13,8 +13,9 @@ from karush.problems.arrays import Array, Matrix
 from karush.problems.design import Design
 from karush.problems.problem import Problem, Shape, Values
 from karush.problems.rounding import EPS
+from karush.problems.threads import threads_in
 
-_FROM_DATA_ALONE = ("design", "_centred", "target", "spread", "correlations")
+_FROM_DATA_ALONE = {"design", "_centred", "target", "spread", "correlations"}
 
 
 class Tabular(Problem):
@@ -23,8 +24,8 @@ class Tabular(Problem):
     X: Matrix
     names: tuple[str, ...] | None
 
-    def _store_features(self, X: Any, names: Sequence[str] | None) -> int:
-        self._store(X=arrays.matrix("X", X))
+    def _store_features(self, X: Any, names: Sequence[str] | None, order: str = "K") -> int:
+        self._store(X=arrays.matrix("X", X, order=order))
         given = arrays.column_names(X) if names is None else names
         self._store(names=arrays.names("names", given, self.X.shape[1]))
         return self.X.shape[0]
@@ -45,11 +46,12 @@ class Regression(Tabular):
     weights: Array | None
 
     def _store_data(self, X: Any, intercept: Any, weights: Any, names: Sequence[str] | None) -> int:
-        rows = self._store_features(X, names)
+        rows = self._store_features(X, names, order="F")  # solvers and certificates work column by column
         self._store(intercept=arrays.flag("intercept", intercept), weights=arrays.row_weights(weights, rows))
         return rows
 
     @cached_property
+    @threads_in("slices")
     def design(self) -> Design:
         return Design(self.X, self.weights, self.intercept)
 
@@ -57,11 +59,13 @@ class Regression(Tabular):
         """A new lam keeps the validated data, and what has been worked out from the data alone."""
         if changes.keys() != {"lam"} or "lam" not in vars(self):
             return super().replace(**changes)
-        kind, changed = type(self), object.__new__(type(self))
-        shared = {name: getattr(self, name) for name in _FROM_DATA_ALONE if hasattr(kind, name)}
-        stale = {name for name in vars(self) if isinstance(getattr(kind, name, None), cached_property)}
-        changed._store(**{name: value for name, value in vars(self).items() if name not in stale} | shared)
-        changed._store(lam=arrays.number("lam", changes["lam"], minimum=0))
+        changed = object.__new__(type(self))
+        shared, stale = _cached_names(type(self))
+        vars(changed).update({name: value for name, value in vars(self).items() if name not in stale})
+        changed._store(
+            lam=arrays.number("lam", changes["lam"], minimum=0),
+            **{name: getattr(self, name) for name in shared},
+        )
         return changed
 
     def answer_shapes(self) -> dict[str, Shape]:
@@ -96,3 +100,10 @@ class Regression(Tabular):
 
     def remarks(self, values: Values) -> list[str]:
         return [f"{np.count_nonzero(values['coef'])} of {len(values['coef'])} coefficients are not zero"]
+
+
+@cache
+def _cached_names(kind: type) -> tuple[set[str], set[str]]:
+    """The cached properties that depend on the data alone, and the rest."""
+    names = {name for name in dir(kind) if isinstance(getattr(kind, name, None), cached_property)}
+    return names & _FROM_DATA_ALONE, names - _FROM_DATA_ALONE

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,11 @@ EPS = float(np.finfo(np.float64).eps)
 # What a short, stable computation may lose, relative to the summed magnitudes of its terms.
 ROUNDING = 16 * EPS
 _BLOCK_ENTRIES = 1 << 16
+
+
+def length(vector: Array) -> float:
+    """The Euclidean norm, without the dispatch that is most of its cost on a short vector."""
+    return math.sqrt(np.dot(vector, vector))
 
 
 def ratio(residual: Any, scale: Any) -> Array:

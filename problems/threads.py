@@ -7,9 +7,9 @@ in another then waits for the scheduler: a product and a Cholesky factor that ta
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ContextDecorator, nullcontext
 from contextvars import copy_context
 from functools import cache
 from pathlib import Path
@@ -31,16 +31,24 @@ def thread_count() -> int:
     return max(1, min(cores, int(asked) if asked.isdigit() else cores))
 
 
-def in_slices(work: Callable[[slice], _Part], length: int, entries: int) -> list[_Part]:
+def in_slices(
+    work: Callable[[slice], _Part], length: int, entries: int, most: int | None = None
+) -> list[_Part]:
     """`work` on consecutive slices of range(length), side by side if it touches enough `entries` in all."""
-    count = min(entries // _ENTRIES_A_THREAD, length)
+    count = min(entries // _ENTRIES_A_THREAD, length, length if most is None else most)
     if count < 2 or (count := min(count, thread_count())) < 2:
         return [work(slice(0, length))]
     first, *rest = (slice(k * length // count, (k + 1) * length // count) for k in range(count))
-    # The context holds np.errstate.
-    others = [(part, _workers(os.getpid()).submit(copy_context().run, work, part)) for part in rest]
-    # A slice that no worker has begun is done here, so a nested call cannot wait for itself.
-    return [work(first), *(work(part) if other.cancel() else other.result() for part, other in others)]
+    with threads_in("slices"):
+        # The context holds np.errstate.
+        others = [(part, _workers(os.getpid()).submit(copy_context().run, work, part)) for part in rest]
+        # A slice that no worker has begun is done here, so a nested call cannot wait for itself.
+        return [work(first), *(work(part) if other.cancel() else other.result() for part, other in others)]
+
+
+def blocks(part: slice, height: int) -> list[slice]:
+    """A slice cut into pieces of at most this length."""
+    return [slice(first, min(first + height, part.stop)) for first in range(part.start, part.stop, height)]
 
 
 @cache
@@ -49,15 +57,22 @@ def _workers(process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(os.cpu_count(), "karush")
 
 
-@contextmanager
-def threads_in(pool: Pool) -> Iterator[None]:
+class threads_in(ContextDecorator):
     """Inside, only this pool has the cores: NumPy's BLAS, SciPy's, or `in_slices`. The innermost call holds."""
-    claims = _claims(os.getpid())
-    claims.add(pool)
-    try:
-        yield
-    finally:
-        claims.drop(pool)
+
+    def __init__(self, pool: Pool) -> None:
+        self._pool: Pool = pool
+
+    def __enter__(self) -> None:
+        _claims(os.getpid()).add(self._pool)
+
+    def __exit__(self, *_: object) -> None:
+        _claims(os.getpid()).drop(self._pool)
+
+
+def factor_threads(operations: float) -> AbstractContextManager[None]:
+    """SciPy's threads for a factorisation, if it is long enough to be worth their spinning afterwards."""
+    return threads_in("scipy") if operations > 5e8 else nullcontext()
 
 
 class _Claims:
@@ -67,6 +82,7 @@ class _Claims:
         self._lock = Lock()
         self._pools: list[Pool] = []
         self._own_limits: list[int] = []
+        self._limits: list[int] = []
         libraries: list[Any] = ThreadpoolController().select(user_api="blas").lib_controllers
         self._libraries = [(library, _owner(Path(library.filepath))) for library in libraries]
 
@@ -74,18 +90,23 @@ class _Claims:
         with self._lock:
             if not self._pools:
                 self._own_limits = [library.get_num_threads() for library, _ in self._libraries]
+                self._limits = self._own_limits.copy()
             self._pools.append(pool)
             self._apply()
 
     def drop(self, pool: Pool) -> None:
         with self._lock:
-            del self._pools[-1 - self._pools[::-1].index(pool)]
-            self._apply()
+            if pool in self._pools:  # a forked child leaves claims that its parent made
+                del self._pools[-1 - self._pools[::-1].index(pool)]
+                self._apply()
 
     def _apply(self) -> None:
-        for (library, owner), limit in zip(self._libraries, self._own_limits, strict=True):
-            is_free = not self._pools or (self._pools[-1] != "slices" and owner in (self._pools[-1], None))
-            library.set_num_threads(limit if is_free else 1)
+        pool = self._pools[-1] if self._pools else None
+        for k, (library, owner) in enumerate(self._libraries):
+            is_free = pool is None or (pool != "slices" and owner in (pool, None))
+            if (limit := self._own_limits[k] if is_free else 1) != self._limits[k]:
+                library.set_num_threads(limit)
+                self._limits[k] = limit
 
 
 @cache

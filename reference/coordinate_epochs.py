@@ -1,164 +1,126 @@
 """Cyclic coordinate descent on a few columns, with Anderson extrapolation (Bertrand and Massias, 2021).
 
-An epoch updates the coefficients and a `state` that is linear in them: the residual, or for tall data the
-correlations, which a Gram matrix updates without touching the rows (Friedman, Hastie and Tibshirani, 2010).
+An epoch updates the coefficients and a `state` that is linear in their step: its effect on the fit, or for tall
+data on the correlations, which a Gram matrix updates without touching the rows (Friedman, Hastie and
+Tibshirani, 2010).
 """
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from numba import njit
 
 from karush.problems.arrays import Array
 from karush.problems.design import Design
 from karush.problems.penalty import Penalty
+from karush.reference import column_kernels as kernels
 
-_MOST_ROUNDS, _EPOCHS_A_ROUND = 100, 5
-_REORDER = {"reassoc", "contract"}  # lets sums vectorise
+_MOST_ROUNDS, _ITERATES_A_ROUND = 50, 10
+_UNWEIGHTED = np.empty(0)
 
 
-def descend(
-    design: Design,
-    penalty: Penalty,
-    working: Array,
-    coef: Array,
-    residual: Array,
-    correlations: Array,
-    tol: float,
-) -> tuple[Array, bool]:
+@dataclass
+class Subproblem:
+    """½‖A·step‖² − correlations·step, over the working columns of a design's data under some row weights."""
+
+    design: Design
+    columns: kernels.Columns
+    working: Array
+    weights: Array
+    total: float
+    shift: Array  # the columns' weighted means
+    squares: Array
+    correlations: Array
+    gram: Callable[[], Array]
+    epochs_before_gram: float  # a costly Gram matrix waits until it would have paid for itself
+
+    @classmethod
+    def of(cls, design: Design, columns: kernels.Columns, working: Array, correlations: Array) -> Subproblem:
+        """Under the design's own weights."""
+        weights = design.weights.copy() if design.weighted else _UNWEIGHTED
+        moments = design.total, design.shift[working], design.norms[working] ** 2
+        size, gram = len(working), partial(design.gram, working)
+        patience = 0 if 4 * size < design.rows or size <= 300 else size / 50  # the exact finish reuses it
+        return cls(design, columns, working, weights, *moments, correlations[working], gram, patience)
+
+    def centred_times(self, step: Array) -> Array:
+        product = np.full(self.design.rows, -float(self.shift @ step))
+        kernels.combine(self.columns, self.working, step, product)
+        return product
+
+
+class _Cycler:
+    """Epochs over the columns themselves, or over their Gram matrix if it is given."""
+
+    def __init__(self, part: Subproblem, penalty: Penalty, step: Array, gram: Array | None) -> None:
+        self.part, self.penalty, self.gram, size = part, penalty, gram, len(step)
+        self._state = (
+            self._effect(step)[1] if step.any() else np.zeros(part.design.rows if gram is None else size)
+        )
+        if gram is None:
+            self._over, self._sweeps = (part.columns, part.working, part.weights, False), 1
+        else:
+            self._over = kernels.columns_of(gram.T), np.arange(size), _UNWEIGHTED, True
+            self._sweeps = 1 if size > 300 else 3 if size > 30 else 15  # a small epoch costs less than a call
+
+    def settles(self, coef: Array, tol: float) -> bool:
+        part, penalty = self.part, self.penalty
+        terms = part.shift, part.total, part.squares, part.correlations, terms_of(penalty)
+        return kernels.epochs(*self._over, *terms, coef, self._state, self._sweeps, tol)
+
+    def try_jump(self, coef: Array, jump: Array) -> None:
+        """Take it if it lowers the objective."""
+        if not self.penalty.positive or (coef + jump).min() >= 0:
+            fit, push = self._effect(jump)
+            if (
+                fit @ (self._state + push / 2)
+                - self.part.correlations @ jump
+                + self.penalty.change(coef, jump)
+                < 0
+            ):
+                coef += jump
+                self._state += push
+
+    def _effect(self, step: Array) -> tuple[Array, Array]:
+        """Two vectors whose product is ‖A·step‖². The second is the change in the state."""
+        if self.gram is not None:
+            return step, self.gram @ step
+        fit = self.part.centred_times(step)
+        return fit, self.part.weights * fit if len(self.part.weights) else fit
+
+
+def terms_of(penalty: Penalty) -> tuple[float, float, bool]:
+    return float(penalty.lam), float(penalty.l2), penalty.positive
+
+
+def descend(part: Subproblem, penalty: Penalty, start: Array, tol: float) -> tuple[Array, bool]:
     """Cycle until no coordinate moves the fit by `tol`. Gives the step, and whether it stalled."""
-    start = coef[working]
-    epoch, state, loss = _scheme(design, working, start, residual, correlations)
-    terms = (design.norms[working] ** 2, float(penalty.lam), float(penalty.l2), penalty.positive)
-    moved, sweeps = start.copy(), 1 if len(state) > 300 else 6  # a small epoch costs less than extrapolating
-    coefs, states = np.empty((_EPOCHS_A_ROUND + 1, len(moved))), np.empty((_EPOCHS_A_ROUND + 1, len(state)))
-    for _ in range(_MOST_ROUNDS):
-        coefs[0] = moved
-        for k in range(1, _EPOCHS_A_ROUND + 1):
-            for _ in range(sweeps):
-                if epoch(state, moved, *terms) <= tol * tol:
-                    return moved - start, False
-            coefs[k], states[k] = moved, state
-        # The affine combination of the last iterates whose own steps most nearly cancel.
-        steps = np.diff(coefs, axis=0) * design.norms[working]
-        products = steps @ steps.T
-        if not products.any():  # the epochs only circle in the last digits
-            return moved - start, False
-        shares = np.linalg.solve(products / products.max() + 1e-14 * np.eye(len(steps)), np.ones(len(steps)))
-        shares /= shares.sum()
-        leap, landing = moved + shares @ (coefs[1:] - moved), state + shares @ (states[1:] - state)
-        is_allowed = not penalty.positive or leap.min() >= 0
-        if is_allowed and loss(leap, landing) - loss(moved, state) + penalty.change(moved, leap - moved) < 0:
-            moved, state = leap, landing
-    return moved - start, True
+    suits_gram = not part.design.sparse and len(start) <= max(300, 1.5 * part.design.rows)
+    first_with_gram = math.ceil(part.epochs_before_gram / _ITERATES_A_ROUND) if suits_gram else None
+    coef, iterates = start.copy(), np.empty((_ITERATES_A_ROUND + 1, len(start)))
+    for done in range(_MOST_ROUNDS):
+        if done in (0, first_with_gram):
+            cycler = _Cycler(part, penalty, coef - start, part.gram() if done == first_with_gram else None)
+        iterates[0] = coef
+        for iterate in iterates[1:]:
+            if cycler.settles(coef, tol):
+                return coef - start, False
+            iterate[:] = coef
+        shares = _cancelling((iterates[1:] - iterates[:-1]) * np.sqrt(part.squares))
+        if shares is None:  # the epochs only circle in the last digits
+            return coef - start, False
+        cycler.try_jump(coef, shares @ (iterates[1:] - coef))
+    return coef - start, True
 
 
-def _scheme(
-    design: Design, working: Array, start: Array, residual: Array, correlations: Array
-) -> tuple[Callable[..., float], Array, Callable[[Array, Array], float]]:
-    """The cheapest epoch for these columns, its first state, and the loss (up to a constant) from a state."""
-    if design.sparse:
-        block = design.stored[:, working]
-        columns = (block.indptr.astype(np.uint64), block.indices.astype(np.uint32), block.data)
-        epoch = partial(_sparse_epoch, *columns, design.shift[working], design.root.copy(), design.total)
-        offset = design.root / design.total if design.intercept else 0.0
-        return (
-            epoch,
-            residual.copy(),
-            lambda _, state: 0.5 * (state @ state - (design.root @ state) * np.sum(offset * state)),
-        )
-    if 4 * len(working) < design.rows or len(working) <= 300:
-        first = correlations[working]
-        return (
-            partial(_gram_epoch, design.gram(working)),
-            first.copy(),
-            lambda coef, state: -0.5 * (first + state) @ (coef - start),
-        )
-    return (
-        partial(_dense_epoch, design.columns(working).T),
-        residual.copy(),
-        lambda _, state: 0.5 * state @ state,
-    )
-
-
-@njit(cache=True, inline="always")
-def _best_coordinate(
-    correlation: float, old: float, square: float, lam: float, l2: float, positive: bool
-) -> float:
-    """Soft-threshold the column's correlation with the residual that leaves it out."""
-    alone = correlation + square * old
-    if alone > lam:
-        return (alone - lam) / (square + l2)
-    if alone < -lam and not positive:
-        return (alone + lam) / (square + l2)
-    return 0.0
-
-
-@njit(cache=True, nogil=True, fastmath=_REORDER)
-def _dense_epoch(
-    columns: Array, residual: Array, coef: Array, squares: Array, lam: float, l2: float, positive: bool
-) -> float:
-    """Like the other epochs, it gives the square of the largest move."""
-    largest = 0.0
-    for j in range(len(coef)):
-        correlation = 0.0
-        for i in range(len(residual)):
-            correlation += columns[j, i] * residual[i]
-        new = _best_coordinate(correlation, coef[j], squares[j], lam, l2, positive)
-        change, coef[j] = new - coef[j], new
-        if change != 0.0:
-            for i in range(len(residual)):
-                residual[i] -= change * columns[j, i]
-            largest = max(largest, change * change * (squares[j] + l2))
-    return largest
-
-
-@njit(cache=True, nogil=True, fastmath=_REORDER)
-def _gram_epoch(
-    gram: Array, correlations: Array, coef: Array, squares: Array, lam: float, l2: float, positive: bool
-) -> float:
-    largest = 0.0
-    for j in range(len(coef)):
-        new = _best_coordinate(correlations[j], coef[j], squares[j], lam, l2, positive)
-        change, coef[j] = new - coef[j], new
-        if change != 0.0:
-            for k in range(len(coef)):
-                correlations[k] -= change * gram[j, k]
-            largest = max(largest, change * change * (squares[j] + l2))
-    return largest
-
-
-@njit(cache=True, nogil=True, fastmath=_REORDER)
-def _sparse_epoch(
-    starts: Array,
-    rows: Array,
-    entries: Array,
-    shift: Array,
-    root: Array,
-    total_weight: float,
-    residual: Array,
-    coef: Array,
-    squares: Array,
-    lam: float,
-    l2: float,
-    positive: bool,
-) -> float:
-    # Centring would touch every row, so the residual is left off-centre and its sum is tracked instead.
-    largest, residual_sum = 0.0, 0.0
-    for i in range(len(root)):
-        residual_sum += root[i] * residual[i]
-    for j in range(len(coef)):
-        correlation = -shift[j] * residual_sum
-        for k in range(starts[j], starts[j + 1]):
-            correlation += entries[k] * root[rows[k]] * residual[rows[k]]
-        new = _best_coordinate(correlation, coef[j], squares[j], lam, l2, positive)
-        change, coef[j] = new - coef[j], new
-        if change != 0.0:
-            for k in range(starts[j], starts[j + 1]):
-                residual[rows[k]] -= change * entries[k] * root[rows[k]]
-            residual_sum -= change * shift[j] * total_weight
-            largest = max(largest, change * change * (squares[j] + l2))
-    return largest
+def _cancelling(steps: Array) -> Array | None:
+    """The shares, summing to one, in which these steps most nearly cancel."""
+    products = steps @ steps.T
+    if not (largest := products.max()):
+        return None
+    shares = np.linalg.solve(products / largest + 1e-14 * np.eye(len(steps)), np.ones(len(steps)))
+    return shares / shares.sum()

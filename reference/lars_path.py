@@ -12,42 +12,91 @@ Tied events are taken one at a time, least column first, which cannot cycle (Mur
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 
 import numpy as np
+import scipy.sparse as sp
 from numpy.linalg import norm
-from scipy.linalg import blas, lapack
+from scipy.linalg import blas
 
 from karush.problems.arrays import Array
+from karush.problems.curvature import Cholesky
 from karush.problems.design import Design
 from karush.problems.errors import NotApplicable
 from karush.problems.lars_path import LarsPath
 from karush.problems.lasso import Lasso
+from karush.problems.regression import Regression
 from karush.problems.rounding import ROUNDING
 from karush.problems.solution import Solution
+from karush.problems.threads import threads_in
 from karush.reference import lars_steps as steps
 from karush.reference.run import Run
 
 _LEAST_EIGENVALUE = 1e-3  # of the columns' cosines, for Cholesky to lose at most three digits
+_KNOTS_A_LAM = 30
 _LARGEST_COPY = 20_000_000
 _LARGEST_FACTOR = 200_000_000
 
 
 def lars(problem: LarsPath, run: Run) -> Solution:
-    path = dict(_knots(problem.design, problem.target, 0.0, problem.lasso, problem.positive, 0.0, run))
-    values = {"lams": np.array(list(path)), "coefs": np.array(list(path.values()))}
-    return run.finish(problem, problem.complete(values))
+    with _threads(problem):
+        path = dict(_knots(problem.design, problem.target, 0.0, problem.lasso, problem.positive, 0.0, run))
+        values = {"lams": np.array(list(path)), "coefs": np.array(list(path.values()))}
+        return run.finish(problem, problem.complete(values))
 
 
 def lars_at_lam(problem: Lasso, run: Run) -> Solution:
     """Follow the lasso's path down to the problem's lam."""
     coef = np.zeros(problem.design.width)
-    for _, knot in _knots(
-        problem.design, problem.target, problem.l2, True, problem.positive, problem.lam, run
-    ):
-        coef = knot
+    with _threads(problem):
+        for _, knot in _lasso_knots(problem, run):
+            coef = knot
     return run.finish(problem, problem.with_best_intercept(coef))
+
+
+def lars_at_lams(problems: Sequence[Lasso]) -> dict[int, Solution]:
+    """One pass down the path, for lassos that differ only in lam. Gives their solutions by index.
+
+    It leaves out those that warm starts would reach sooner, where there are many knots to each lam.
+    """
+    first, found = problems[0], dict[int, Solution]()
+    rows, width = first.X.shape
+    most_active = width if first.l2 else min(rows, width)
+    if sp.issparse(first.X) or most_active > 2000 or len(problems) < max(5, most_active / 100):
+        return found
+    with _threads(first), suppress(NotApplicable):
+        if any(
+            (each.design, each.l2, each.positive) != (first.design, first.l2, first.positive)
+            for each in problems
+        ):
+            return found
+        waiting = sorted(range(len(problems)), key=lambda k: problems[k].lam)
+        run, counted, clock = Run(max_iter=_KNOTS_A_LAM * len(problems)), 0, time.perf_counter()
+        above, before = math.inf, np.zeros(width)
+        for lam, knot in _lasso_knots(problems[waiting[0]], run):
+            while waiting and (problem := problems[waiting[-1]]).lam >= lam:
+                share = 0.0 if problem.lam == lam else (problem.lam - lam) / (above - lam)
+                values = problem.with_best_intercept((1 - share) * knot + share * before)
+                taken, counted = run.iterations - counted, run.iterations
+                began, clock = clock, time.perf_counter()
+                found[waiting.pop()] = Solution(problem, values, "optimal", "lars", taken, clock - began)
+            above, before = lam, knot
+    return found
+
+
+def _threads(problem: Regression) -> threads_in:
+    """BLAS threads suit a step's short product best. Narrow data has no use for them once it is reduced."""
+    return threads_in("slices" if _is_reduced(*problem.X.shape) and problem.X.shape[1] < 600 else "numpy")
+
+
+def _is_reduced(rows: int, width: int) -> bool:
+    return rows > 2 * width and width <= 2000
+
+
+def _lasso_knots(problem: Lasso, run: Run) -> Iterator[tuple[float, Array]]:
+    return _knots(problem.design, problem.target, problem.l2, True, problem.positive, problem.lam, run)
 
 
 def _knots(
@@ -142,13 +191,14 @@ def _operator(
     """A column, the product with the transpose, and the target: of [A; √l2·I], with tall A reduced first."""
     column: Callable[[int], Array]
     correlate: Callable[[Array], Array]
-    if design.rows > 2 * design.width and design.width <= 2000:
+    if _is_reduced(design.rows, design.width):
         block, target = _reduced(design, target)
         column, correlate = block.T.__getitem__, block.T.__matmul__
     elif design.sparse or design.X.size > _LARGEST_COPY:
         column, correlate = lambda j: design.columns(np.array([j]))[:, 0], design.correlations
     else:
-        block = design.columns(np.arange(design.width))
+        is_plain = not (design.intercept or design.weighted)
+        block = design.stored if is_plain else design.columns(np.arange(design.width))
         column, correlate = block.T.__getitem__, block.T.__matmul__
     if not l2:
         return column, correlate, np.array(target)
@@ -162,11 +212,10 @@ def _operator(
 
 def _reduced(design: Design, target: Array) -> tuple[Array, Array]:
     """A triangle and a target with the same path. Cholesky is much faster than QR, but squares the condition."""
-    everything, norms = np.arange(design.width), design.norms
-    if norms.all():
-        cosines = design.gram(everything) / norms / norms[:, None]
+    everything = np.arange(design.width)
+    if design.norms.all():
         with suppress(np.linalg.LinAlgError):
-            upper = np.linalg.cholesky(cosines).T
-            if lapack.dpocon(upper, 1.0)[0] > _LEAST_EIGENVALUE:
-                return upper * norms, blas.dtrsv(upper, design.correlations(target) / norms, trans=1)
+            if (factor := Cholesky(design, everything, 0.0)).condition ** -2 > _LEAST_EIGENVALUE:
+                upper = np.asfortranarray(factor.upper())
+                return upper, blas.dtrsv(upper, design.correlations(target), trans=1)
     return design.reduced(everything, target)

@@ -10,7 +10,7 @@ from karush.problems.arrays import Array
 
 _TIED = 1 - 1e-12
 _compiled = njit(cache=True, error_model="numpy")
-_vectorised = njit(cache=True, fastmath={"reassoc", "contract"})
+_vectorised = njit(cache=True, forceinline=True, fastmath={"reassoc", "contract"})
 
 
 @_compiled
@@ -34,8 +34,11 @@ def next_event(
     size = len(members)
     at_end, direction = solved[0], solved[1]  # coef(lam) = at_end − lam·direction
     for k in range(size - 1, -1, -1):
-        at_end[k] = _substitute(triangle, k, size, projections[0, k], at_end)
-        direction[k] = _substitute(triangle, k, size, projections[1, k], direction)
+        known, known_rate = _two_dots(
+            triangle[k, k + 1 : size], at_end[k + 1 : size], direction[k + 1 : size]
+        )
+        at_end[k] = (projections[0, k] - known) / triangle[k, k]
+        direction[k] = (projections[1, k] - known_rate) / triangle[k, k]
         noise += roundings[members[k]] * abs(at_end[k])
     has_room = size < len(triangle)
     for j in range(len(signs)):
@@ -71,10 +74,10 @@ def fill_coef(
     solved: Array,
 ) -> None:
     """Solved afresh, since the segment's far end may be so large that going back from it would cancel."""
-    for k in range(len(members) - 1, -1, -1):
-        solved[k] = _substitute(
-            triangle, k, len(members), projections[0, k] - lam * projections[1, k], solved
-        )
+    size = len(members)
+    for k in range(size - 1, -1, -1):
+        known = _dot(triangle[k, k + 1 : size], solved[k + 1 : size])
+        solved[k] = (projections[0, k] - lam * projections[1, k] - known) / triangle[k, k]
         if not keep_signs or signs[members[k]] * solved[k] > 0:
             coef[members[k]] = solved[k]
 
@@ -130,10 +133,13 @@ def rotate_out(basis: Array, triangle: Array, projections: Array, position: int,
             _rotate(row[k : k + 1], row[k + 1 : k + 2], cosine, sine)
 
 
-@_compiled
-def _substitute(triangle: Array, k: int, size: int, right: float, solved: Array) -> float:
-    """One row of back substitution."""
-    return (right - _dot(triangle[k, k + 1 : size], solved[k + 1 : size])) / triangle[k, k]
+@_vectorised
+def _two_dots(shared: Array, first: Array, second: Array) -> tuple[float, float]:
+    one = other = 0.0
+    for i in range(len(shared)):
+        one += shared[i] * first[i]
+        other += shared[i] * second[i]
+    return one, other
 
 
 @_vectorised

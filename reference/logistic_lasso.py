@@ -5,89 +5,132 @@ Each step minimises the loss's quadratic model, which is a weighted lasso, and t
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
-from numpy.linalg import norm
 from scipy.special import expit
 
 from karush.problems.arrays import Array
 from karush.problems.logistic_lasso import LogisticLasso, Quadratic
-from karush.problems.penalty import Penalty
-from karush.problems.rounding import ROUNDING
+from karush.problems.rounding import ROUNDING, length
 from karush.problems.solution import Solution
-from karush.reference.coordinate_epochs import descend
-from karush.reference.lasso import minimise, working_set
+from karush.problems.threads import in_slices, threads_in
+from karush.reference.column_kernels import columns_of, moments
+from karush.reference.coordinate_epochs import Subproblem, descend
+from karush.reference.lasso import minimise, violations_of, working_set
 from karush.reference.run import Run
 
 # Convergence is quadratic, so after a full step this short the error is at rounding level.
 _LAST_STEP = 1e-6
 _NEAR = 1e-3
+_SMALL = 50_000  # entries
 
 
+@threads_in("slices")
 def proximal_newton(problem: LogisticLasso, run: Run) -> Solution:
-    design, penalty = problem.design, problem.penalty
+    design, penalty, y = problem.design, problem.penalty, problem.y
     coef = np.zeros(design.width) if run.start is None else np.where(design.norms > 0, run.start["coef"], 0.0)
     scores = design.centred_times(coef) + problem.best_level(coef)
-    lengths = np.where(design.norms > 0, design.norms, np.inf)
-    objective, moved = problem.loss(scores) + penalty.value(coef), np.inf
-    stalled = False
+    coarseness = 1e3 * ROUNDING * np.maximum(design.offset_ratios, 1)
+    objective, moved, stalled = problem.loss(scores) + penalty.value(coef), np.inf, False
     for _ in run.steps(200):
-        correlations = problem.correlations(scores)
-        rounding = (
-            1e3
-            * ROUNDING
-            * norm(design.root * expit(-problem.y * scores))
-            * np.maximum(design.offset_ratios, 1)
-        )
-        violation = (
-            np.abs(
-                np.where(coef == 0, penalty.excess(correlations), correlations - penalty.lam * np.sign(coef))
-            )
-            / lengths
-        )
-        run.record(objective=objective, residual=violation.max())
-        entering = int(np.sum((coef == 0) & (violation > rounding)))
+        misfit = expit(-y * scores)
+        residual = design.root * y * misfit
+        correlations = design.correlations(residual)
+        violation = violations_of(penalty, coef, correlations, design.norms)
+        if run.history:
+            run.record(objective=objective, residual=max(violation.max(), 0.0))
+        entering = int(np.count_nonzero((coef == 0) & (violation > length(residual) * coarseness)))
         if not design.norms.any() or (moved <= _LAST_STEP and not entering):
             break
-        if penalty.lam == 0 and np.all((problem.y * scores > 0) | (design.weights == 0)):
+        if penalty.lam == 0 and np.all((y * scores > 0) | (design.weights == 0)):
             message = "the classes can be separated, so the loss falls for ever"
             return run.finish(problem, problem.with_best_intercept(coef), "inaccurate", message)
 
-        priority = np.where(coef != 0, np.inf, (np.abs(correlations) - penalty.lam) / lengths)
-        working = working_set(
-            np.where(design.norms > 0, priority, -np.inf), int(np.count_nonzero(coef)), entering
-        )
-        model = Quadratic(problem, scores, working)
-        old = coef[working]
+        working = working_set(violation, (coef != 0).nonzero()[0], entering, design.rows)
+        old, slopes = coef[working], design.root * residual
         # A few epochs do while the steps are long or the support is changing. The last steps are exact.
         is_exact = stalled or moved <= _NEAR or not penalty.has_kinks
         if is_exact:
-            inner = Run(max_iter=20, time_limit=run.seconds_left)
-            step = minimise(model.design, penalty, old, model.residual, model.correlations, inner)[0] - old
+            step, change = _exact_step(problem, scores, working, old, run, is_near=not stalled)
         else:
-            step, stalled = _rough_step(model, penalty, old, 0.1 if entering else 0.01)
-        change = model.score_change(step)
+            share = 0.1 if entering > len(old) // 50 else min(max(moved, 1e-3), 0.03)
+            step, change, stalled = _rough_step(problem, misfit, slopes, correlations, working, old, share)
 
-        slope = penalty.change(old, step) - design.weights @ (problem.y * model.misfit * change)
-        length = 1.0
-        while True:
-            trial = problem.loss(scores + length * change) + penalty.value(old + length * step)
-            if trial <= objective * (1 + ROUNDING) + 1e-4 * length * slope or length < 1e-12:
-                break
-            length /= 2
-        coef[working], scores, objective = old + length * step, scores + length * change, trial
-        moved = np.abs(change[design.weights > 0]).max()
+        moved = np.abs(change[design.weights > 0] if design.weighted else change).max()
+        along = partial(_objective_along, problem, scores, change, old, step)
+        part, objective = _line_search(
+            along, objective, penalty.change(old, step) - slopes @ change, moved > 1
+        )
+        coef[working], scores = old + part * step, scores + part * change
         if not is_exact:
             moved = max(moved, 2 * _LAST_STEP)  # a rough step can be short without being near the optimum
     return run.finish(problem, problem.with_best_intercept(coef))
 
 
-def _rough_step(model: Quadratic, penalty: Penalty, coef: Array, share: float) -> tuple[Array, bool]:
+def _objective_along(
+    problem: LogisticLasso, scores: Array, change: Array, coef: Array, step: Array, part: float
+) -> float:
+    return problem.loss(scores + part * change) + problem.penalty.value(coef + part * step)
+
+
+def _line_search(
+    along: Callable[[float], float], before: float, slope: float, is_long: bool
+) -> tuple[float, float]:
+    """The part of the step to take, and the objective there. The curvature fades along a long step, so try double."""
+    part, after = 1.0, along(1.0)
+    if is_long and (doubled := along(2.0)) < min(after, before + 2e-4 * slope):
+        return 2.0, doubled
+    while not after <= before * (1 + ROUNDING) + 1e-4 * part * slope and part >= 1e-12:
+        part /= 2
+        after = along(part)
+    return part, after
+
+
+def _exact_step(
+    problem: LogisticLasso, scores: Array, working: Array, coef: Array, run: Run, is_near: bool
+) -> tuple[Array, Array]:
+    """The step to the model's minimum, and its change in the scores."""
+    model, inner = Quadratic(problem, scores, working), Run(max_iter=20, time_limit=run.seconds_left)
+    start = coef, model.residual, model.correlations
+    step = minimise(model.design, problem.penalty, *start, inner, is_near=is_near)[0] - coef
+    return step, model.score_change(step)
+
+
+def _rough_step(
+    problem: LogisticLasso,
+    misfit: Array,
+    slopes: Array,
+    correlations: Array,
+    working: Array,
+    coef: Array,
+    share: float,
+) -> tuple[Array, Array, bool]:
     """Coordinate descent until the model's KKT violation has shrunk to this share. Also says if it stalled."""
-    design, step = model.design, np.zeros(len(coef))
-    used = np.flatnonzero(design.norms)
-    if not used.size:
-        return step, True
-    violation = penalty.imbalance(coef, model.correlations, design.norms**2)[used] / design.norms[used]
-    tol = share * np.abs(violation).max()
-    step[used], stalled = descend(design, penalty, used, coef, model.residual, model.correlations, tol)
-    return step, stalled
+    design, penalty = problem.design, problem.penalty
+    weights = design.weights * np.maximum(misfit * (1 - misfit), 1e-10 * misfit + 1e-200)
+    columns, total = columns_of(design.stored), float(weights.sum())
+    entries = design.stored.size * len(working) // design.width
+    sums, raw = np.empty((2, len(working)))
+    in_slices(
+        lambda each: moments(columns, working[each], weights, sums[each], raw[each]),
+        len(working),
+        entries // 2,
+    )
+    shift, level, pulls = sums * (design.intercept / total), 0.0, correlations[working]
+    squares = raw - sums * shift
+    if not (squares > 1e-8 * raw).all():  # the rows that still count leave a column constant
+        return np.zeros(len(coef)), np.zeros(design.rows), True
+    if design.intercept:
+        level = slopes.sum() / total
+        pulls -= level * (sums - total * design.shift[working])
+
+    gram = partial(design.gram_under, weights, working, shift)
+    patience = 0 if len(working) <= 100 else len(working) / 12
+    if entries < _SMALL:  # the epochs cost less than the Python around them, so they may as well be thorough
+        share = min(share, 1e-3)
+    tol = share * max(violations_of(penalty, coef, pulls, np.sqrt(squares)).max(), 0.0)
+    part = Subproblem(design, columns, working, weights, total, shift, squares, pulls, gram, patience)
+    step, stalled = descend(part, penalty, coef, tol)
+    return step, part.centred_times(step) + level, stalled

@@ -1,4 +1,4 @@
-"""Ridge regression by orthogonal factorisations. The normal equations would square the condition number."""
+"""Ridge regression by orthogonal factorisations. The plain normal equations would square the condition number."""
 
 from __future__ import annotations
 
@@ -9,32 +9,36 @@ import scipy.linalg as la
 from numpy.linalg import norm
 
 from karush.problems.arrays import Array
-from karush.problems.curvature import Spectrum, can_factor
-from karush.problems.design import Design
+from karush.problems.curvature import Cholesky, Spectrum, can_factor
 from karush.problems.errors import NotApplicable
 from karush.problems.ridge import Ridge
 from karush.problems.rounding import EPS
 from karush.problems.solution import Solution
+from karush.problems.threads import factor_threads, threads_in
+from karush.reference.lsqr import lsqr
 from karush.reference.run import Run
 
 # Past this condition number the SVD takes over: it finds the rank, and its answer is refined.
 _WELL_CONDITIONED = 1e4
-_LARGE = 2_000_000
+_LARGE = 100_000  # entries
+_NARROW = 1500  # columns, up to which a Gram matrix costs less than the passes that LSQR makes
 
 
+@threads_in("slices")
 def qr(problem: Ridge, run: Run) -> Solution:
-    """One QR factorisation and one triangular solve. Large penalised problems try `lsqr` first."""
+    """One QR factorisation and one triangular solve. Large, well-conditioned problems have cheaper ways to R."""
     design = problem.design
     if not can_factor(design, design.width):
         return lsqr(problem, run)
-    # Well conditioned, it converges for less than a factorisation costs. With lam = 0 it need not give
-    # the shortest solution.
-    if design.X.size > _LARGE and problem.lam > 0:
-        trial = lsqr(
-            problem, Run(max_iter=min(design.rows, design.width, 240) // 2, time_limit=run.seconds_left)
-        )
-        if trial.ok:
-            return trial
+    if design.X.size > _LARGE:
+        is_narrow = not design.sparse and design.width <= min(design.rows // 2, _NARROW)
+        if is_narrow and (coef := _by_cholesky_qr(problem)) is not None:
+            return run.finish(problem, problem.with_best_intercept(coef))
+        # With lam = 0 it need not give the shortest solution.
+        if not is_narrow and problem.lam > 0:
+            limit = min(design.rows, design.width, 400) // 2
+            if (trial := lsqr(problem, Run(max_iter=limit, time_limit=run.seconds_left, tol=run.tol))).ok:
+                return trial
     used = np.flatnonzero(design.norms)
     block, target = design.reduced(used, problem.target)
     wide = len(used) > len(target)
@@ -54,11 +58,31 @@ def qr(problem: Ridge, run: Run) -> Solution:
     return run.finish(problem, problem.with_best_intercept(coef))
 
 
+def _by_cholesky_qr(problem: Ridge) -> Array | None:
+    """R from the Gram matrix, and steps on the true residual (Björck's corrected seminormal equations, 1987).
+
+    Each step shrinks the error by ε·condition², so this is as accurate as QR while that is small.
+    """
+    design = problem.design
+    used, coef = np.flatnonzero(design.norms), np.zeros(design.width)
+    try:
+        factor = Cholesky(design, used, problem.lam) if used.size else None
+    except la.LinAlgError:
+        return None
+    if factor is None or factor.condition > min(_WELL_CONDITIONED / 10, 1e10 / design.offset_ratios.max()):
+        return None
+    coef[used] = factor.solve(problem.correlations[used])
+    pull = design.correlations(problem.target - design.times(coef)) - problem.lam * coef
+    coef[used] += factor.solve(pull[used])
+    return coef
+
+
 def _ridge_triangle(block: Array, target: Array | None, lam: float) -> Array:
     """R of the QR factorisation of [√lam·I, 0; block, target]."""
     stacked = block if target is None else np.column_stack([block, target])
     top = np.diag(math.sqrt(lam) * (np.arange(stacked.shape[1]) < block.shape[1]))
-    return la.lapack.dtpqrt(0, min(len(top), 64), top, stacked)[0]
+    with factor_threads(stacked.size * len(top)):
+        return la.lapack.dtpqrt(0, min(len(top), 64), top, stacked)[0]
 
 
 def svd(problem: Ridge, run: Run) -> Solution:
@@ -90,52 +114,3 @@ def _shortest(coef: Array, spectrum: Spectrum) -> Array:
     shortest = rows @ (coef @ rows)
     spoiled = norm((shortest - coef) * spectrum.scale @ spectrum.basis)
     return shortest if spoiled <= 1e3 * EPS * norm(coef * spectrum.scale) else coef
-
-
-def lsqr(problem: Ridge, run: Run) -> Solution:
-    """QR of the Golub-Kahan bidiagonalisation (Paige and Saunders, 1982), which only multiplies by X."""
-    design, root = problem.design, math.sqrt(problem.lam)
-    # Equal column lengths speed it up, except on wide data, where they would hide the low rank.
-    lengths = np.sqrt(design.norms**2 + problem.lam)
-    scale = (
-        np.where(lengths > 0, lengths, 1.0)
-        if design.rows >= design.width
-        else np.full(design.width, lengths.max() or 1.0)
-    )
-    operator = _Stacked(design, root, scale)
-    u, beta = _unit(np.concatenate([problem.target, np.zeros(design.width)]))
-    v, alpha = _unit(operator.transposed_times(u))
-    x, direction, diagonal, residual_norm = np.zeros(design.width), v, alpha, beta
-    gradient_norm, negligible = alpha * beta, EPS * beta
-    for _ in run.steps(20 * min(design.rows, design.width) + 100):
-        run.record(objective=0.5 * residual_norm**2, residual=gradient_norm)
-        if gradient_norm <= EPS * residual_norm or residual_norm <= negligible:
-            break
-        u, beta = _unit(operator.times(v) - alpha * u)
-        v, alpha = _unit(operator.transposed_times(u) - beta * v)
-        pivot = math.hypot(diagonal, beta)
-        cosine, sine = diagonal / pivot, beta / pivot
-        x = x + cosine * residual_norm / pivot * direction
-        direction = v - sine * alpha / pivot * direction
-        diagonal, residual_norm = -cosine * alpha, sine * residual_norm
-        gradient_norm = residual_norm * abs(diagonal) / 16
-    return run.finish(problem, problem.with_best_intercept(x / scale))
-
-
-class _Stacked:
-    """[A; root·I], with its columns divided by `scale`."""
-
-    def __init__(self, design: Design, root: float, scale: Array) -> None:
-        self.design, self.root, self.scale = design, root, scale
-
-    def times(self, x: Array) -> Array:
-        return np.concatenate([self.design.times(x / self.scale), self.root * x / self.scale])
-
-    def transposed_times(self, u: Array) -> Array:
-        rows = self.design.rows
-        return (self.design.correlations(u[:rows]) + self.root * u[rows:]) / self.scale
-
-
-def _unit(vector: Array) -> tuple[Array, float]:
-    length = float(norm(vector))
-    return vector / (length or 1.0), length

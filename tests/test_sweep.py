@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import karush as kr
+from karush.reference import lars_path
 
 DIABETES = kr.dataset("diabetes", standardised=True)
 LASSO = kr.Lasso(**DIABETES, lam=100)
@@ -72,3 +73,35 @@ def test_a_parameter_is_restored():
 def test_bad_ranges_are_named(arguments, message):
     with pytest.raises(kr.InputError, match=message):
         kr.sweep(LASSO, **arguments)
+
+
+@pytest.mark.parametrize("shape", [(40, 6), (15, 40)])
+@pytest.mark.parametrize("options", [{}, {"positive": True}, {"l2": 2.0}, {"intercept": False}])
+def test_one_pass_down_the_path_gives_each_lam_in_the_order_asked(shape, options):
+    rng = np.random.default_rng(0)
+    X, weights = rng.normal(size=shape) + 1, rng.uniform(0.5, 2, shape[0])
+    problem = kr.Lasso(X, X[:, :3].sum(axis=1) + rng.normal(size=len(X)), 1.0, weights=weights, **options)
+    lams = problem.lam_max * np.array([0.3, 2, 0.01, 1, 0.3, 0.9, 0.1, 0.03])
+    result = kr.sweep(problem, lam=lams, check=False)
+    assert {solution.method for solution in result.solutions} == {"lars"}
+    by_descent = kr.sweep(problem, lam=lams, method="coordinate_descent")
+    assert {solution.method for solution in by_descent.solutions} == {"coordinate_descent"}
+    for name in ("coef", "intercept"):
+        assert result[name] == pytest.approx(by_descent[name], abs=1e-10)
+
+
+def test_lassos_on_different_data_do_not_share_a_path():
+    result = kr.sweep(lambda scale: kr.Lasso([[1.0], [-1.0]], [scale, -scale], 1.0), range(1, 8), check=False)
+    assert result["coef"].ravel() == pytest.approx(np.arange(1, 8) - 0.5)
+
+
+def test_a_point_that_the_path_gets_wrong_is_solved_again(monkeypatch):
+    knots = lars_path._lasso_knots
+    monkeypatch.setattr(
+        lars_path, "_lasso_knots", lambda *given: ((lam, 1.01 * c) for lam, c in knots(*given))
+    )
+    result = kr.sweep(LASSO, lam=LAMS)
+    assert result.ok
+    assert result["coef"] == pytest.approx(
+        np.array([kr.solve(LASSO.replace(lam=lam))["coef"] for lam in LAMS])
+    )

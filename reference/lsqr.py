@@ -1,0 +1,84 @@
+"""Ridge regression by QR of the Golub-Kahan bidiagonalisation (Paige and Saunders, 1982).
+
+It solves min ‖B·x − (target, 0)‖ with B = [A; √lam·I] / scale, and only multiplies by X.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from karush.problems.arrays import Array
+from karush.problems.design import Design
+from karush.problems.ridge import Ridge
+from karush.problems.rounding import EPS, ROUNDING, length
+from karush.problems.solution import Solution
+from karush.problems.threads import in_slices, threads_in
+from karush.reference.column_kernels import bidiagonal_step, columns_of
+from karush.reference.run import Run
+
+
+@threads_in("slices")
+def lsqr(problem: Ridge, run: Run) -> Solution:
+    design = problem.design
+    basis = _Bidiagonalisation(design, problem.lam, problem.target)
+    x, direction, diagonal, residual_norm = np.zeros(design.width), basis.v.copy(), basis.alpha, basis.beta
+    gradient_norm, negligible = basis.alpha * basis.beta, EPS * basis.beta
+    # The error in x is at most the gradient over BᵀB's least eigenvalue, and the penalty keeps that from zero.
+    least_eigenvalue = min(problem.lam * basis.inverse_scale.min() ** 2, 0.1)
+    enough = 0.1 * run.tol * least_eigenvalue * min(basis.beta, problem.spread)
+    for _ in run.steps(20 * min(design.rows, design.width) + 100):
+        run.record(objective=0.5 * residual_norm**2, residual=gradient_norm)
+        if (
+            gradient_norm <= max(ROUNDING * residual_norm, min(enough, 0.1 * run.tol * residual_norm))
+            or residual_norm <= negligible
+        ):
+            break
+        basis.advance()
+        pivot = math.hypot(diagonal, basis.beta)
+        cosine, sine = diagonal / pivot, basis.beta / pivot
+        x += cosine * residual_norm / pivot * direction
+        direction *= -sine * basis.alpha / pivot
+        direction += basis.v
+        diagonal, residual_norm = -cosine * basis.alpha, sine * residual_norm
+        gradient_norm = residual_norm * abs(diagonal)
+    return run.finish(problem, problem.with_best_intercept(x * basis.inverse_scale))
+
+
+class _Bidiagonalisation:
+    """Unit vectors with beta·u ← B·v − alpha·u and alpha·v ← Bᵀu − beta·v. u is split as B's rows are."""
+
+    def __init__(self, design: Design, lam: float, target: Array) -> None:
+        self._design, self._columns, self._root = design, columns_of(design.stored), math.sqrt(lam)
+        # Equal column lengths speed it up, except on wide data, where they would hide the low rank.
+        lengths = np.sqrt(design.norms**2 + lam)
+        lengths = lengths if design.rows >= design.width else np.full(design.width, lengths.max())
+        self.inverse_scale = 1 / np.where(lengths > 0, lengths, 1.0)
+        self.v, self._lower = np.zeros((2, design.width))
+        self._finish_step(target)
+
+    def advance(self) -> None:
+        self._lower *= -self.alpha
+        self._lower += self._root * self.inverse_scale * self.v
+        self._finish_step(self._product - self.alpha * self._upper)
+
+    def _finish_step(self, upper: Array) -> None:
+        design = self._design
+        self.beta = math.hypot(length(upper), length(self._lower))
+        self._upper = upper / (self.beta or 1.0)
+        self._lower /= self.beta or 1.0
+        weighted = design.root * self._upper
+        terms = design.shift, self.inverse_scale, self._root, weighted, weighted.sum(), self._lower, self.beta
+
+        def step(part: slice) -> tuple[float, float, Array]:
+            product = np.zeros(design.rows)
+            squared, shifted = bidiagonal_step(self._columns, part.start, part.stop, *terms, self.v, product)
+            return squared, shifted, product
+
+        squared, shifted, product = map(
+            sum, zip(*in_slices(step, design.width, design.stored.size), strict=True)
+        )
+        self.alpha: float = math.sqrt(squared)
+        self.v /= self.alpha or 1.0
+        self._product: Array = design.root * (product - shifted) / (self.alpha or 1.0)

@@ -1,0 +1,110 @@
+"""The ways of working that only larger regressions take, against dense linear algebra and scikit-learn."""
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from sklearn.linear_model import LogisticRegression
+
+import karush as kr
+from karush.problems.curvature import Spectrum, Underdetermined, curvature
+from karush.problems.design import Design
+
+
+@pytest.fixture(autouse=True)
+def several_threads(monkeypatch):
+    monkeypatch.setattr("karush.problems.threads.thread_count", lambda: 3)
+
+
+def data(rows, width, density=1.0, seed=0):
+    rng = np.random.default_rng(seed)
+    X = (rng.normal(size=(rows, width)) + 0.5) * (rng.random((rows, width)) < density)
+    y = X[:, :5] @ rng.normal(size=5) + rng.normal(size=rows) + 3
+    return sp.csc_array(X) if density < 1 else X, y, rng.uniform(0, 2, rows) * (rng.random(rows) > 0.1)
+
+
+def written_out(X, weights, intercept=True):
+    X = X.toarray() if sp.issparse(X) else X
+    weights = np.ones(len(X)) if weights is None else weights
+    return np.sqrt(weights)[:, None] * (X - intercept * np.average(X, 0, weights))
+
+
+@pytest.mark.parametrize("shape", [(5000, 250), (300, 4000), (1000, 1000, 0.4)])
+@pytest.mark.parametrize(("weighted", "intercept"), [(True, True), (False, True), (False, False)])
+def test_a_design_in_slices_is_the_matrix_written_out(shape, weighted, intercept):
+    X, y, weights = data(*shape)
+    weights = weights if weighted else None
+    design = kr.Lasso(X, y, 1.0, weights=weights, intercept=intercept).design
+    A, coef = written_out(X, weights, intercept), np.cos(np.arange(shape[1]))
+    assert np.allclose(design.norms, np.linalg.norm(A, axis=0), rtol=1e-12)
+    for vectors in (coef, coef * (coef > 0.99), np.column_stack([coef, coef**2])):
+        assert np.allclose(design.times(vectors), A @ vectors, rtol=0, atol=1e-10)
+    for vectors in (y, np.column_stack([y, y**2])):
+        assert np.allclose(design.correlations(vectors), A.T @ vectors, rtol=0, atol=1e-8)
+    # A new one, one that extends it, one within that, and one with little in common.
+    for chosen in (np.r_[0:100], np.r_[5:110], np.r_[10:60], np.r_[100:250]):
+        assert np.allclose(design.gram(chosen), A[:, chosen].T @ A[:, chosen], rtol=0, atol=1e-9)
+
+
+@pytest.mark.parametrize("shape", [(3000, 60), (150, 900), (400, 400), (1600, 1700, 0.05)])
+@pytest.mark.parametrize("lam", [1e-3, 30.0])
+def test_ridge_is_the_stacked_least_squares_and_small_errors_are_refuted(shape, lam):
+    X, y, weights = data(*shape)
+    lam = lam if len(shape) == 2 else 30 + lam
+    problem, A = kr.Ridge(X, y, lam, weights=weights), written_out(X, weights)
+    target = np.sqrt(weights) * (y - np.average(y, weights=weights))
+    if len(A) < shape[1]:
+        exact = A.T @ np.linalg.solve(A @ A.T + lam * np.eye(len(A)), target)
+    else:
+        stacked = np.vstack([A, np.sqrt(lam) * np.eye(shape[1])])
+        exact = np.linalg.lstsq(stacked, np.pad(target, (0, shape[1])))[0]
+    for tol in (1e-6, 1e-9):
+        solution = kr.solve(problem, tol=tol)
+        assert (solution.status, solution.method) == ("optimal", "qr")
+        assert np.abs(solution["coef"] - exact).max() <= tol * np.abs(exact).max()
+        assert solution.certificate.bound <= problem.objective(problem.with_best_intercept(exact)) * (
+            1 + 1e-13
+        )
+    assert kr.certify(problem, exact * (1 + 1e-4)).verdict == "refuted"
+
+
+def test_a_ridge_error_that_the_gradient_barely_shows_does_not_pass():
+    X, y, _ = data(150, 900)
+    problem = kr.Ridge(X, y, 1e-7)
+    unseen = np.linalg.svd(written_out(X, None))[2][-1]
+    certificate = kr.certify(problem, kr.solve(problem)["coef"] + 1e-3 * unseen)
+    assert max(certificate.residuals.values()) < 1e-6
+    assert not certificate.ok
+
+
+@pytest.mark.parametrize("condition", [1e1, 3e2, 1e5])
+def test_tall_least_squares_loses_no_more_digits_than_qr(condition):
+    rng = np.random.default_rng(0)
+    left, right = np.linalg.qr(rng.normal(size=(4000, 40)))[0], np.linalg.qr(rng.normal(size=(40, 40)))[0]
+    X, coef = left * np.geomspace(1, 1 / condition, 40) @ right, rng.normal(size=40)
+    found = kr.solve(kr.Ridge(X, X @ coef, 0, intercept=False), check=False)["coef"]
+    assert np.abs(found - coef).max() < 1e-14 * condition
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+def test_independent_rows_give_the_shortest_step_and_dependent_ones_go_to_the_svd(intercept):
+    X, y, _ = data(60, 300)
+    design, A, everything = Design(X, None, intercept), written_out(X, None, intercept), np.arange(300)
+    system = curvature(design, everything, 0.0)
+    assert isinstance(system, Underdetermined)
+    assert system.solve(A.T @ y) * design.norms == pytest.approx(np.linalg.pinv(A / design.norms, 1e-10) @ y)
+    assert system.null_space().shape == (300, 240 + intercept)
+    assert np.abs(A / design.norms @ system.null_space()).max() < 1e-13
+    X[1] = X[0] + 1e-9 * X[1]
+    assert isinstance(curvature(Design(X, None, intercept), everything, 0.0), Spectrum)
+
+
+@pytest.mark.parametrize("shape", [(3000, 150), (200, 1500), (1500, 800, 0.05)])
+def test_logistic_regression_is_liblinears(shape):
+    X, y, weights = data(*shape)
+    problem = kr.LogisticLasso(X, y > np.median(y), 1.0, intercept=False, weights=weights)
+    problem = problem.replace(lam=problem.lam_max / 20)
+    peer = LogisticRegression(
+        C=1 / problem.lam, l1_ratio=1, solver="liblinear", fit_intercept=False, tol=1e-7, random_state=0
+    ).fit(X, problem.y, weights)
+    assert kr.solve(problem, check=False)["coef"] == pytest.approx(peer.coef_[0], abs=1e-4)
+    assert kr.solve(problem.replace(intercept=True)).status == "optimal"
