@@ -1,20 +1,24 @@
-"""Kernels over a problem's rows, evaluated a block at a time so that the Gram matrix is never held."""
+"""Kernels over a problem's rows, evaluated a block at a time so that a large Gram matrix is never held."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import nullcontext
+from copy import copy
 from functools import cached_property
 
 import numpy as np
 import scipy.sparse as sp
 
 from karush.problems.arrays import Array, Matrix, dense
+from karush.problems.median import median
 from karush.problems.rounding import accurate_product
-from karush.problems.threads import in_slices
+from karush.problems.threads import in_slices, threads_in
 
-_BLOCK_ENTRIES = 1 << 17
-_SERIAL = 1 << 18  # OpenBLAS does a product of this many terms on the calling thread
-_NARROW = 64  # with more columns the product is most of the work, and is left to BLAS's own threads
+Block = Callable[[Matrix, Array], Array]  # fills its second argument with the kernel at these lifted rows
+_TILE_ENTRIES, _TILE_WIDTH = 1 << 16, 256  # a tile stays in the cache from its product to its last use
+_SERIAL = 1 << 14  # so little work wakes no thread of any pool
+WHOLE = 768  # a Gram matrix of up to this many rows is cheap to compute at once, and to keep
 _FAR = 100.0  # beyond this gamma·‖x‖², expanding ‖x − z‖² costs too many digits
 
 
@@ -30,16 +34,26 @@ class Kernel:
         if name in ("linear", "rbf"):
             sample = X[counted[:: 1 + len(counted) // 200]]
             full = np.flatnonzero(2 * (sample != 0).sum(axis=0) > sample.shape[0])
-            self.centre[full] = np.median(dense(sample[:, full]), axis=0)
+            self.centre[full] = median(dense(sample[:, full]))
         self.rows = self.centred(X)
         self.lifted = self.lift(self.rows)
-        self.exp: Callable[[Array], Array] = _exp_in_place  # a solver's copy has a faster one
-        self._last = (b"", np.empty(0))
+        self.is_held = X.shape[0] <= WHOLE and name in ("poly", "rbf")
+        self._begin(_exp_in_place)
+
+    def _begin(self, exp: Callable[[Array], Array]) -> None:
+        self._exp, self._last = exp, (b"", np.empty(0))
+        self._held = (np.empty((0, self.rows.shape[0])), np.full(self.rows.shape[0], -1))
+
+    def using(self, exp: Callable[[Array], Array]) -> Kernel:
+        """A solver's copy, with its own exponential. Nothing that it computes reaches the original."""
+        other = copy(self)
+        other._begin(exp)
+        return other
 
     def centred(self, X: Matrix) -> Matrix:
         if self.is_sparse:
             return sp.csr_array(X) - sp.csr_array(np.ones((X.shape[0], 1))) @ sp.csr_array(self.centre[None])
-        return np.ascontiguousarray(dense(X) - self.centre) if self.centre.any() else dense(X)
+        return np.subtract(dense(X), self.centre, order="C") if self.centre.any() else dense(X)
 
     def lift(self, rows: Matrix) -> Matrix:
         """Centred rows, with the further columns that let one product give gamma·x·z + coef0 or −gamma‖x − z‖²."""
@@ -52,63 +66,88 @@ class Kernel:
     def diagonal(self) -> Array:
         if self.name == "precomputed":
             return np.abs(self.rows.diagonal())
-        squares = _squares(self.rows)
         if self.name == "poly":
-            return np.abs(self.gamma * squares + self.coef0) ** self.degree
-        return squares if self.name == "linear" else np.ones(len(squares))
+            return np.abs(self.gamma * _squares(self.rows) + self.coef0) ** self.degree
+        return _squares(self.rows) if self.name == "linear" else np.ones(self.rows.shape[0])
 
-    def against(self, columns: Array) -> Callable[[Matrix, Array], Array]:
+    def against(self, columns: Array) -> Block:
         """The function that fills `out` with the kernel between lifted rows and these rows of the problem."""
         inner = self._inner(columns)
         if self.name == "poly":
             return lambda rows, out: _power(inner(rows, out), self.degree)
-        return (lambda rows, out: self.exp(inner(rows, out))) if self.name == "rbf" else inner
+        return (lambda rows, out: self._exp(inner(rows, out))) if self.name == "rbf" else inner
 
-    def _inner(self, columns: Array) -> Callable[[Matrix, Array], Array]:
+    def _inner(self, columns: Array) -> Block:
         """As `against`, but before the power or the exponential."""
         if self.name == "precomputed":
             return lambda rows, out: _put(dense(rows[:, columns]), out)
-        others, gamma = self.rows[columns], 1.0 if self.name == "linear" else self.gamma
-        if self.name != "rbf":
-            if self.is_sparse:
-                scaled, shift = sp.csr_array(gamma * others.T), self.coef0 * (self.name == "poly")
-                return lambda rows, out: np.add(dense(rows @ scaled), shift, out=out)
-            right = gamma * self.lifted[columns]
-            right[:, others.shape[1] :] = self.coef0
-            return lambda rows, out: _product(rows, right, out)
-        heights = gamma * _squares(others)
-        is_far = heights.max(initial=0.0) > _FAR
+        gamma = 1.0 if self.name == "linear" else self.gamma
         if self.is_sparse:
-            transposed = sp.csr_array(others.T)
-            return lambda rows, out: _put(
-                self._sparse_exponents(rows, others, transposed, heights, is_far), out
-            )
-        if is_far:
+            return self._sparse_inner(self.rows[columns], gamma)
+        right = self.lifted[columns]
+        if self.name != "rbf":
+            right *= gamma
+            right[:, self.rows.shape[1] :] = self.coef0
+        elif (heights := gamma * right[:, -1]).max(initial=0.0) > _FAR:
             from scipy.spatial.distance import cdist
 
-            return lambda rows, out: np.multiply(
-                cdist(rows[:, :-2], others, "sqeuclidean", out=out), -gamma, out=out
-            )
-        right = np.column_stack([2 * gamma * others, -heights, np.full(len(heights), -gamma)])
-        return lambda rows, out: _product(rows, right, out)
+            others = self.rows[columns]
+            return lambda rows, out: np.multiply(cdist(rows[:, :-2], others, "sqeuclidean"), -gamma, out=out)
+        else:
+            right *= 2 * gamma
+            right[:, -2], right[:, -1] = -heights, -gamma
+        return lambda rows, out: np.matmul(rows, right.T, out=out)
 
-    def _sparse_exponents(
-        self, rows: Matrix, others: Matrix, transposed: Matrix, heights: Array, is_far: bool
-    ) -> Array:
-        exponents = dense(2 * self.gamma * rows @ transposed) - heights - self.gamma * _squares(rows)[:, None]
-        if is_far:  # take the close pairs again, by their differences
-            i, j = np.nonzero(-exponents < 40 + 1e-12 * heights)
-            for part in np.array_split(np.arange(len(i)), 1 + len(i) // 10_000):
-                exponents[i[part], j[part]] = -self.gamma * _squares(rows[i[part]] - others[j[part]])
+    def _sparse_inner(self, others: Matrix, gamma: float) -> Block:
+        scaled = sp.csr_array(gamma * others.T)
+        if self.name != "rbf":
+            shift = self.coef0 * (self.name == "poly")
+            return lambda rows, out: np.add(dense(rows @ scaled), shift, out=out)
+        heights = gamma * _squares(others)
+
+        def exponents(rows: Matrix, out: Array) -> Array:
+            np.subtract(2 * dense(rows @ scaled) - heights, gamma * _squares(rows)[:, None], out=out)
+            if heights.max(initial=0.0) > _FAR:  # take the close pairs again, by their differences
+                i, j = np.nonzero(-out < 40 + 1e-12 * heights)
+                for part in np.array_split(np.arange(len(i)), 1 + len(i) // 10_000):
+                    out[i[part], j[part]] = -gamma * _squares(rows[i[part]] - others[j[part]])
+            return out
+
         return exponents
 
     def gram(self, columns: Array, rows: Array | None = None) -> Array:
         """The kernel between these rows of the problem, which are by default the same as the columns."""
-        lifted = self.lifted[columns if rows is None else rows]
-        result, block = np.empty((lifted.shape[0], len(columns))), self.against(columns)
-        for part in _blocks(slice(0, len(result)), len(columns)):
-            block(lifted[part], result[part])
-        return result
+        rows = columns if rows is None else rows
+        if self.is_held:
+            held, slot_of = self.holding(rows)
+            return held[slot_of[rows]].take(columns, axis=1)
+        return self.fill(self.against(columns), rows, np.empty((len(rows), len(columns))))
+
+    def holding(self, rows: Array) -> tuple[Array, Array]:
+        """The rows so far computed of a Gram matrix that `is_held`, with these among them, and where each is."""
+        held, slot_of = self._held
+        if len(missing := rows[slot_of[rows] < 0]):
+            grown, slot_of = np.empty((len(held) + len(missing), len(slot_of))), slot_of.copy()
+            grown[: len(held)], slot_of[missing] = held, np.arange(len(held), len(grown))
+            self.fill(self.against(np.arange(len(slot_of))), missing, grown[len(held) :])
+            self._held = held, slot_of = grown, slot_of
+        return held, slot_of
+
+    def fill(self, block: Block, rows: Array, out: Array) -> Array:
+        """`block` at these rows of the problem."""
+        lifted, height = self.lifted[rows], max(64, 4 * _TILE_ENTRIES // max(out.shape[1], 1))
+
+        def work(share: slice) -> None:
+            for part in _parts(share, height):
+                block(lifted[part], out[part])
+
+        self._side_by_side(work, *out.shape)
+        return out
+
+    def _side_by_side(self, work: Callable[[slice], None], rows: int, columns: int) -> None:
+        cost = 3 + (0 if self.is_sparse or self.name == "precomputed" else self.rows.shape[1] // 16)
+        with threads_in("slices") if cost * rows * columns > _SERIAL else nullcontext():
+            in_slices(work, rows, cost * rows * columns)
 
     def coef(self, signed: Array) -> Array:
         """Σ signedᵢ·xᵢ, whose terms nearly cancel when C is large."""
@@ -129,22 +168,31 @@ class Kernel:
         result = np.zeros(rows.shape[0])
         if not len(support):
             return result
-        block, factors = self.against(support), signed[support]
+        if self.is_held and rows is self.lifted:
+            held, slot_of = self.holding(support)
+            return np.bincount(slot_of[support], signed[support], len(held)) @ held
+        width = len(support) if self.is_sparse else min(len(support), _TILE_WIDTH)
+        strips = [support[part] for part in _parts(slice(0, len(support)), width)]
+        tiles = [(self.against(strip), signed[strip]) for strip in strips]
+        height = max(64, _TILE_ENTRIES // width)
 
         def work(share: slice) -> None:
-            parts = _blocks(share, len(support))
-            room = np.empty((parts[0].stop - parts[0].start if parts else 0, len(support)))
-            for part in parts:
-                result[part] = block(rows[part], room[: part.stop - part.start]) @ factors
+            room = np.empty(min(height, share.stop - share.start) * width)
+            for part in _parts(share, height):
+                some, total = rows[part], result[part]
+                for block, factors in tiles:
+                    total += block(some, room[: len(total) * len(factors)].reshape(len(total), -1)) @ factors
 
-        is_narrow = not self.is_sparse and rows.shape[1] <= _NARROW
-        in_slices(work, len(result), 3 * len(result) * len(support) * is_narrow)
+        self._side_by_side(work, len(result), len(support))
         return result
 
     def terms(self, alpha: Array) -> Array:
         """A bound on the summed magnitudes of the terms in each entry of `times`."""
-        norms = np.sqrt(self.diagonal)
-        return norms * (norms @ np.abs(alpha))
+        return self._norms * (self._norms @ np.abs(alpha))
+
+    @cached_property
+    def _norms(self) -> Array:
+        return np.sqrt(self.diagonal)
 
 
 def _squares(rows: Matrix) -> Array:
@@ -153,19 +201,6 @@ def _squares(rows: Matrix) -> Array:
 
 def _put(values: Array, out: Array) -> Array:
     out[:] = values
-    return out
-
-
-def _product(a: Array, b: Array, out: Array) -> Array:
-    """a·bᵀ. Narrow factors go in pieces for which BLAS wakes no thread, so that ours have the cores."""
-    if a.shape[1] > _NARROW or len(a) * b.size <= _SERIAL:
-        return np.matmul(a, b.T, out=out)
-    tall, short, result = (a, b, out) if len(a) >= len(b) else (b, a, out.T)
-    step = max(8, _SERIAL // short.size // 8 * 8)
-    whole = len(tall) - len(tall) % step
-    pieces = result[:whole].reshape(-1, step, len(short))
-    np.matmul(tall[:whole].reshape(-1, step, a.shape[1]), short.T, out=pieces)
-    np.matmul(tall[whole:], short.T, out=result[whole:])
     return out
 
 
@@ -178,8 +213,7 @@ def _power(base: Array, degree: int) -> Array:
     return _power(np.square(base, out=base), degree // 2)
 
 
-def _blocks(share: slice, width: int) -> list[slice]:
-    step = max(16, _BLOCK_ENTRIES // max(width, 1))
+def _parts(share: slice, step: int) -> list[slice]:
     return [slice(first, min(first + step, share.stop)) for first in range(share.start, share.stop, step)]
 
 

@@ -72,7 +72,7 @@ class SVM(Tabular):
             raise InputError(f"C must be inf or between 1e-70 and 1e70, not {self.C:g}")
         shares = np.ones(rows) if self.weights is None else self.weights
         self._store(upper=arrays.frozen(np.where(shares > 0, self.C, 0.0) * shares))
-        if np.ptp(signs[shares > 0]) == 0:
+        if abs(signs[self.counted].sum()) == len(self.counted):
             where = "" if np.ptp(signs) == 0 else " among the rows whose weights are not zero"
             raise InputError(f"y must hold two classes, but has one{where}")
         self._require_convex()
@@ -135,21 +135,21 @@ class SVM(Tabular):
 
     def level_rounding(self, values: Values) -> float:
         """What an offset in X keeps a stored intercept from holding."""
-        return float(
-            ROUNDING / 4 * np.abs(self.space.centre) @ np.abs(values.get("coef", 0 * self.space.centre))
-        )
+        if "coef" not in values:
+            return 0.0
+        return float(ROUNDING / 4 * np.abs(self.space.centre) @ np.abs(values["coef"]))
 
     def best_levels(self, scores: Array) -> Array:
         """The interval of levels that minimise the loss: a weighted quantile of the hinges' kinks."""
         kinks, positive = (self.signs - scores)[self.counted], self.signs[self.counted] > 0
         if self.is_hard:
             return np.full(2, (kinks[positive].max() + kinks[~positive].min()) / 2)
-        order = np.argsort(kinks)
-        upper, positive = self.upper[self.counted][order], positive[order]
-        rising = np.cumsum(upper * ~positive)
-        falling = np.append(np.cumsum((upper * positive)[::-1])[-2::-1], 0.0)
-        flat = 1e-12 * (rising + falling)
-        return kinks[order[[np.argmax(rising - falling >= -flat), np.argmax(rising - falling > flat)]]]
+        order = kinks.argsort()
+        upper, positive = self.upper[self.counted[order]], positive[order]
+        rising, falling = (upper * ~positive).cumsum(), np.zeros(len(upper))
+        (upper * positive)[:0:-1].cumsum(out=falling[-2::-1])
+        slopes, flat = rising - falling, 1e-12 * (rising + falling)
+        return kinks[order[[(slopes >= -flat).argmax(), (slopes > flat).argmax()]]]
 
     def squared_norm(self, values: Values, scores: Array) -> float:
         coef = values.get("coef")
@@ -165,13 +165,13 @@ class SVM(Tabular):
         scores = self.scores(values) if scores is None else scores
         levels = self.best_levels(scores)
         values["intercept_interval"] = levels - self._offset(values)
-        values.setdefault("intercept", float(values["intercept_interval"].mean()))
+        values.setdefault("intercept", float(values["intercept_interval"].sum() / 2))
         norm = math.sqrt(self.squared_norm(values, scores))
         values["margin"] = 1 / norm if norm else math.inf
         if "alpha" in values:
             # Interior-point answers have no exact zeros.
-            alpha, beyond = values["alpha"], self.signs * (scores + levels.mean()) - 1
-            values["support"] = np.flatnonzero(alpha > alpha.max() * np.clip(beyond, 1e-12, 1e-4))
+            alpha, beyond = values["alpha"], self.signs * (scores + levels.sum() / 2) - 1
+            values["support"] = np.flatnonzero(alpha > alpha.max() * beyond.clip(1e-12, 1e-4))
         return values
 
     def score_rounding(self, values: Values) -> Array:
@@ -183,7 +183,8 @@ class SVM(Tabular):
         return 0.0 if self.is_hard else float(self.upper @ np.maximum(shortfalls, 0.0))
 
     def objective(self, values: Values) -> float:
-        values = self.complete(values)
+        if "intercept" not in values or (self.is_linear and "coef" not in values):
+            values = self.complete(values)
         scores = self.scores(values)
         shortfalls = 1 - self.signs * (scores + self.level(values))
         # A large C would magnify the rounding of the rows that lie on the margin.

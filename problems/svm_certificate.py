@@ -9,6 +9,7 @@ from numpy.linalg import norm
 
 from karush.problems.arrays import Array
 from karush.problems.certificate import Certificate, Condition, duality_gap, measure
+from karush.problems.median import median
 from karush.problems.problem import Values
 from karush.problems.rounding import EPS, ROUNDING
 from karush.problems.svm_faces import LARGEST_FACE, Face
@@ -29,7 +30,7 @@ def certify_optimal(problem: SVM, values: Values, tol: float) -> Certificate:
         return Certificate.judge([*conditions, duality_gap(np.inf, 1.0)], tol, objective)
     best = Face(problem, start)
     size = len(best.free)
-    best.descend(range(int(np.clip(2e10 / size**3, 3, 40))))
+    best.descend(range(int(min(max(2e10 / size**3, 3), 40))))
     error = _error(problem, best)
     scale = score_scale(problem, best.values(), best.scores)
     if not error <= max(1e-3 * tol * scale.min(), 8 * best.noise()[problem.counted].max()) and not (
@@ -56,9 +57,11 @@ def certify_optimal(problem: SVM, values: Values, tol: float) -> Certificate:
 def score_scale(problem: SVM, values: Values, scores: Array) -> Array:
     """The margin's unit, or the scores' range if less; for a far row, its own score."""
     counted = scores[problem.counted]
-    terms = problem.space.terms(values.get("alpha", problem.upper.clip(max=1e70)))[problem.counted].max()
+    terms = problem.space.terms(values["alpha"] if "alpha" in values else problem.upper.clip(max=1e70))[
+        problem.counted
+    ].max()
     unit = min(1.0, max(np.ptp(counted), 0.1 * min(1.0, terms))) or 1.0
-    return np.maximum(unit, np.abs(scores - np.median(counted)))
+    return np.maximum(unit, np.abs(scores - median(counted)))
 
 
 def _score_rounding(problem: SVM, values: Values) -> Array:
@@ -113,11 +116,11 @@ def _distances(
     problem: SVM, values: Values, scores: Array, best: Face, scale: Array, error: float, rounding: Array
 ) -> list[Condition]:
     counted = problem.counted
-    shift = float(np.median((scores - best.scores)[counted]))
+    shift = float(median((scores - best.scores)[counted]))
     apart = np.abs(scores - best.scores - shift)
     low, high = problem.best_levels(best.scores)
     level = problem.level(values) + shift
-    outside = level - np.clip(level, low, high)
+    outside = level - min(max(level, low), high)
     doubt = "the scores' terms cancel beyond double precision: lower C or rescale X"
     conditions = [
         measure(
@@ -131,7 +134,7 @@ def _distances(
         measure(
             "distance",
             abs(outside) - problem.level_rounding(values),
-            max(1.0, abs(low + float(np.median(best.scores[counted])))),
+            max(1.0, abs(low + float(median(best.scores[counted])))),
             f"the intercept is {outside:.3g} from the optimal ones",
             rounding=_GROWTH * error + rounding[counted].max() + _offset_rounding(problem, rounding),
         ),

@@ -11,6 +11,7 @@ import scipy.linalg as la
 from karush.problems.arrays import Array, dense
 from karush.problems.kernels import Kernel
 from karush.problems.rounding import EPS, ROUNDING
+from karush.problems.threads import factor_threads
 
 if TYPE_CHECKING:
     from karush.problems.svm import SVM
@@ -24,7 +25,14 @@ class Face:
     A linear problem's coef is carried beside the multipliers, whose terms may cancel to no digits at all.
     """
 
-    def __init__(self, problem: SVM, alpha: Array, space: Kernel | None = None) -> None:
+    def __init__(
+        self,
+        problem: SVM,
+        alpha: Array,
+        space: Kernel | None = None,
+        known: tuple[Array, Array] | None = None,
+    ) -> None:
+        """`known` is a solver's nearby point and its scores."""
         self.problem, self.space, signs, upper = problem, space or problem.space, problem.signs, problem.upper
         self.low, self.high = np.minimum(signs * upper, 0.0), np.maximum(signs * upper, 0.0)
         near = 1e-8 * np.minimum(upper, max(alpha.max(), 0.0))
@@ -34,7 +42,12 @@ class Face:
         if not len(self.free):
             self.free = problem.counted[:1]
         self.coef = self.space.coef(self.signed) if problem.is_linear else None
-        self.scores = self.space.times(self.signed) if self.coef is None else self.space.rows @ self.coef
+        if self.coef is not None:
+            self.scores = self.space.rows @ self.coef
+        elif known is None:
+            self.scores = self.space.times(self.signed)
+        else:
+            self.scores = known[1] + self.space.times(self.signed - known[0], self.space.lifted)
         self.ray: Array | None = None
 
     def values(self) -> dict[str, Any]:
@@ -79,8 +92,8 @@ class Face:
         order, R, Q = self._factor()
         rank, rest = len(R), self.free[1:][order]
         basis, triangle = rest[:rank], R[:, :rank]
-        half = la.solve_triangular(triangle, self.pulls()[basis], trans="T", check_finite=False)
-        change = la.solve_triangular(triangle, half, check_finite=False)
+        half = _solve(triangle, self.pulls()[basis], transposed=True)
+        change = _solve(triangle, half)
         if self._move(basis, change, 1.0, None if Q is None else Q @ half):
             return False
         pulls, noise = self.pulls(), self.noise()
@@ -92,7 +105,7 @@ class Face:
         if np.any(unmet := np.abs(pulls[rest[rank:]]) > 4 * noise[rest[rank:]]):
             # This row depends on the basis, so the dual is linear along their combination.
             k = rank + int(np.argmax(np.abs(pulls[rest[rank:]]) * unmet))
-            change = np.append(-la.solve_triangular(triangle, R[:, k], check_finite=False), 1.0)
+            change = np.append(-_solve(triangle, R[:, k]), 1.0)
             self._move(np.append(basis, rest[k]), np.sign(pulls[rest[k]]) * change, np.inf, None)
             return self.ray is not None
         excess = self.violations() - 4 * noise
@@ -110,7 +123,8 @@ class Face:
             differences = (rows[1:] - rows[0]).T
             sizes = np.abs(differences).max(axis=1)
             by_size = np.argsort(-sizes)  # so that small features keep their digits
-            Q, R, order = la.qr(differences[by_size], mode="economic", pivoting=True, check_finite=False)
+            with factor_threads(differences.size * min(differences.shape)):
+                Q, R, order = la.qr(differences[by_size], mode="economic", pivoting=True, check_finite=False)
             Q = Q[np.argsort(by_size)]
             rank = int(np.cumprod(np.abs(R.diagonal()) > 1e-13 * (sizes @ np.abs(Q))).sum())
             return order, R[:rank], Q[:, :rank]
@@ -120,12 +134,13 @@ class Face:
         gram -= edge[1:, None] - edge[0]
         floor = 8 * EPS * self.space.diagonal[self.free].max()
         is_null = gram.diagonal().max() <= floor
-        R, order, rank, _ = la.lapack.dpstrf(gram.T, tol=floor, overwrite_a=True)
+        with factor_threads(len(gram) ** 3 / 3):
+            R, order, rank, _ = la.lapack.dpstrf(gram.T, tol=floor, overwrite_a=True)
         return order - 1, R[: 0 if is_null else rank], None
 
     def _move(self, rows: Array, change: Array, length: float, coef_change: Array | None) -> bool:
         """Move these rows against the first free one. True if a bound cut the move short."""
-        rows, change = np.append(rows, self.free[0]), np.append(change, -change.sum())
+        rows, change = np.concatenate([rows, self.free[:1]]), np.concatenate([change, [-change.sum()]])
         if is_flat := length == np.inf:
             change[np.abs(change) < 1e-13 * np.abs(change).max()] = 0.0
         bounds = np.where(change > 0, self.high[rows], self.low[rows])
@@ -139,7 +154,7 @@ class Face:
             return True
         is_blocked, length = bool(room[first] < length), min(length, room[first])
         move[rows] = length * change
-        self.signed = np.clip(self.signed + move, self.low, self.high)
+        self.signed = (self.signed + move).clip(self.low, self.high)
         if is_blocked:
             self.signed[rows[first]] = bounds[first]
             self.free = self.free[self.free != rows[first]]
@@ -149,3 +164,8 @@ class Face:
             self.coef = self.coef + (self.space.coef(move) if coef_change is None else length * coef_change)
             self.scores = self.space.rows @ self.coef
         return is_blocked
+
+
+def _solve(upper: Array, side: Array, transposed: bool = False) -> Array:
+    """A triangular solve. SciPy's wrapper costs more than the arithmetic on a small face."""
+    return la.lapack.dtrtrs(upper, side, trans=transposed)[0] if len(side) else side

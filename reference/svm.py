@@ -2,52 +2,57 @@
 
 from __future__ import annotations
 
-from copy import copy
-
 import numpy as np
 import scipy.sparse as sp
 
 from karush.problems.arrays import Array, dense
-from karush.problems.kernels import Kernel
+from karush.problems.kernels import WHOLE, Kernel
 from karush.problems.qp import QP
 from karush.problems.solution import Solution
 from karush.problems.svm import SVM
-from karush.problems.svm_faces import Face
+from karush.problems.svm_faces import LARGEST_FACE, Face
 from karush.reference.kernel_exp import fast_exp
 from karush.reference.run import Run
-from karush.reference.svm_pairs import Pairs, worst_rows
+from karush.reference.svm_pairs import Pairs
 
 _FINAL = 1e-11  # a violation of the margins that needs no exact finish
 _CHEAP_FACE = 150  # up to this many free rows, exact steps are faster than SMO's last digits
-_ROUGH = 0.3  # above this violation, most steps take a row straight to a bound
-_WORST = 128  # rows from each side in a rough round
+_CANCELLING = 1e3  # the scores' terms over their range
+_ROUGH = 0.5  # above this violation, most steps take a row straight to a bound
+_SAMPLE = 192  # rows from each side in a rough round
 _PAIRS = 500  # in one iteration of the run
+_LEAST_ROUND = 128  # pairs that a round is charged for, however few it moves
 
 
 def smo(problem: SVM, run: Run) -> Solution:
     """Each round shrinks the problem to the rows that may still move, and tightens the tolerance."""
     if (ray := _contradiction(problem)) is not None:
         return run.finish(problem, {"alpha": ray}, "infeasible")
-    signs, space = problem.signs, _fast_space(problem)
-    start = Face(problem, (run.start or {}).get("alpha", np.zeros(len(signs))), space)
+    signs, space = problem.signs, problem.space.using(fast_exp)
+    start = _start(problem, run, space)
     signed, scores, low, high = start.signed, start.scores, start.low, start.high
     budget = 2000 + (40 if problem.is_linear else 200) * len(signs)  # in pairs
+    violation = np.inf
     while not run.stopped_by:
-        pulls, rises, falls = signs - scores, signed < high, signed > low
-        top, bottom = pulls[rises].max(), pulls[falls].min()
-        violation, free = top - bottom, np.count_nonzero(rises & falls)
-        if violation <= _FINAL or budget <= 0 or (violation <= 1e-3 and free <= _CHEAP_FACE):
+        pulls = signs - scores
+        up, down = np.where(signed < high, pulls, -np.inf), np.where(signed > low, pulls, np.inf)
+        is_free, top, bottom = (low < signed) & (signed < high), up.max(), down.min()
+        last, violation, free = violation, top - bottom, np.count_nonzero(is_free)
+        is_crawling = last / 100 < violation <= 1e-5 and free <= LARGEST_FACE // 2
+        if violation <= _FINAL or budget <= 0 or is_crawling or (violation <= 1e-3 and free <= _CHEAP_FACE):
             break
         reserve = violation / 4
-        active = np.flatnonzero((rises & (pulls > bottom - reserve)) | (falls & (pulls < top + reserve)))
+        active = np.flatnonzero((up > bottom - reserve) | (down < top + reserve))
         target = 5e-4 if violation > 1e-2 or free <= _CHEAP_FACE else _FINAL / 2
         allowance = 10 * len(active) + 10_000
-        if len(active) > 4 * _WORST and (violation > _ROUGH or problem.is_linear):
-            chosen = worst_rows(pulls, rises, falls, _WORST)
-            if problem.is_linear:  # without its few free rows, the rounds undo each other
-                chosen |= rises & falls
+        has_few_free = free < 2 * _SAMPLE
+        if len(active) > WHOLE and (violation > _ROUGH or (problem.is_linear and has_few_free)):
+            middle = (top + bottom) / 2
+            chosen = _sample(up - middle) | _sample(middle - down)
+            if has_few_free:  # without the free rows, the rounds undo each other
+                chosen |= is_free
             active = np.flatnonzero(chosen)
-            target, allowance = violation / 10, 2 * _PAIRS
+            target, allowance = violation / 3, 2 * _PAIRS
         pairs = Pairs(space, active, signed, pulls, low, high)
         for _ in run.steps(10**9):
             pairs.advance(_PAIRS, target)
@@ -55,7 +60,7 @@ def smo(problem: SVM, run: Run) -> Solution:
                 _record(problem, run, _merged(signed, pairs), pairs.violation)
             if pairs.violation <= target or pairs.clock >= min(allowance, budget):
                 break
-        budget -= max(pairs.clock, _WORST)
+        budget -= max(pairs.clock, _LEAST_ROUND)
         before, signed = signed, _merged(signed, pairs)
         if problem.is_linear:
             scores = scores + space.rows @ ((signed - before)[active] @ space.rows[active])
@@ -69,30 +74,37 @@ def smo(problem: SVM, run: Run) -> Solution:
         return run.finish(problem, problem.complete({"alpha": alpha}, scores))
     if budget <= 0 and violation > 1e-3 and problem.is_linear and len(signs) > 100:
         alpha = _interior_start(problem, run, alpha)
-    return _finish(problem, run, alpha, space)
+    # The running scores spare a product with the kernel, unless they may have gathered too much rounding.
+    is_sound = not problem.is_linear and np.ptp(scores) > max(0.1, space.terms(alpha).max() / _CANCELLING)
+    return _finish(problem, run, Face(problem, alpha, space, (signed, scores) if is_sound else None))
+
+
+def _sample(excess: Array) -> Array:
+    """A mask of the worst row, and of others in proportion to their excess. The worst alone lie together,
+    and moving them all at once overshoots."""
+    chosen, total = np.zeros(len(excess), bool), np.cumsum(np.maximum(excess, 0.0))
+    chosen[total.searchsorted(total[-1] / _SAMPLE * np.arange(0.5, _SAMPLE))] = True
+    chosen[excess.argmax()] = True
+    return chosen
 
 
 def active_set(problem: SVM, run: Run) -> Solution:
     """Exact steps alone, which free or bind one row at a time."""
-    return _finish(problem, run, (run.start or {}).get("alpha", np.zeros(len(problem.y))), problem.space)
+    return _finish(problem, run, _start(problem, run, problem.space))
 
 
-def _fast_space(problem: SVM) -> Kernel:
-    space = copy(problem.space)
-    space.exp = fast_exp
-    return space
+def _start(problem: SVM, run: Run, space: Kernel) -> Face:
+    return Face(problem, (run.start or {}).get("alpha", np.zeros(len(problem.y))), space)
 
 
-def _finish(problem: SVM, run: Run, alpha: Array, space: Kernel) -> Solution:
-    steps = run.steps(1000 + 30 * len(alpha))
-    for _ in range(2):  # the second pass sheds the rounding that a long way has gathered
-        face, began = Face(problem, alpha, space), run.iterations
+def _finish(problem: SVM, run: Run, face: Face) -> Solution:
+    steps, began = run.steps(1000 + 30 * len(problem.y)), run.iterations
+    ended = face.descend(steps)
+    if ended and face.ray is None and run.iterations - began >= 5:  # shed the rounding of a long way
+        face = Face(problem, np.abs(face.signed), face.space)
         ended = face.descend(steps)
-        if face.ray is not None:
-            return run.finish(problem, {"alpha": face.ray / face.ray.sum()}, "infeasible")
-        alpha = np.abs(face.signed)
-        if not ended or run.iterations - began < 5:
-            break
+    if face.ray is not None:
+        return run.finish(problem, {"alpha": face.ray / face.ray.sum()}, "infeasible")
     if run.history:
         _record(problem, run, face.signed, face.violations().max())
     values = problem.complete(face.values(), face.scores)

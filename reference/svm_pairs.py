@@ -2,35 +2,38 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 from numba import njit
 
 from karush.problems.arrays import Array
-from karush.problems.kernels import Kernel
+from karush.problems.kernels import WHOLE, Kernel
 
 _CACHE_BYTES = 400e6
 _BATCH = 32
-_WHOLE = 512  # a kernel this small is computed at once
 
 
 class Pairs:
     """The dual over the `active` rows alone, in signed = t·alpha. `pulls` is its gradient, t − scores."""
 
     def __init__(self, space: Kernel, active: Array, signed: Array, pulls: Array, low: Array, high: Array):
-        self.rows, self.active, self.block = space.lifted, active, space.against(active)
         self.signed, self.pulls, self.low, self.high = (
             signed[active],
             pulls[active],
             low[active],
             high[active],
         )
-        self.diagonal = space.diagonal[active]
-        size = len(active)
-        slots = min(size, max(4 * _BATCH, int(_CACHE_BYTES / 8 / size)))
-        self.cache = np.empty((slots, size))
-        self.slot_of, self.row_in = np.full(size, -1), np.full(slots, -1)
-        self.last_used, self.clock, self.filled = np.zeros(slots, np.int64), 0, 0
-        self.violation = np.inf
+        self.active, self.diagonal, size = active, space.diagonal[active], len(active)
+        if space.is_held and size == len(signed):
+            self.cache, self.slot_of = space.holding(active)
+        elif size <= WHOLE:
+            self.cache, self.slot_of = space.gram(active), np.arange(size)
+        else:
+            self.cache = np.empty((min(size, max(4 * _BATCH, int(_CACHE_BYTES / 8 / size))), size))
+            self.slot_of, self.row_in = np.full(size, -1), np.full(len(self.cache), -1)
+            self.fill, self.filled = partial(space.fill, space.against(active)), 0
+        self.last_used, self.clock, self.violation = np.zeros(len(self.cache), np.int64), 0, np.inf
 
     def advance(self, count: int, target: float) -> None:
         """Update `count` pairs, or fewer if the violation falls to `target`."""
@@ -46,24 +49,24 @@ class Pairs:
     def _fetch(self, missing: int) -> None:
         """Compute the missing row, and with it the worst violators: they are likely to be asked for next."""
         wanted = np.flatnonzero(self.slot_of < 0)
-        if len(wanted) > _BATCH and len(self.active) > _WHOLE:
+        if len(wanted) > _BATCH:
             pulls, signed = self.pulls[wanted], self.signed[wanted]
-            chosen = worst_rows(pulls, signed < self.high[wanted], signed > self.low[wanted], _BATCH // 2)
+            chosen = _worst_rows(pulls, signed < self.high[wanted], signed > self.low[wanted], _BATCH // 2)
             wanted = wanted[chosen | (wanted == missing)]
-        rows = self.rows[self.active[wanted]]
+        rows = self.active[wanted]
         if self.filled + len(wanted) <= len(self.cache):
             slots = np.arange(self.filled, self.filled + len(wanted))
-            self.block(rows, self.cache[self.filled : self.filled + len(wanted)])
+            self.fill(rows, self.cache[self.filled : self.filled + len(wanted)])
         else:
             slots = np.argpartition(self.last_used, len(wanted))[: len(wanted)]
             evicted = self.row_in[slots]
             self.slot_of[evicted[evicted >= 0]] = -1
-            self.cache[slots] = self.block(rows, np.empty((len(wanted), len(self.active))))
+            self.cache[slots] = self.fill(rows, np.empty((len(wanted), len(self.active))))
         self.filled += len(wanted)
         self.row_in[slots], self.slot_of[wanted], self.last_used[slots] = wanted, slots, self.clock
 
 
-def worst_rows(pulls: Array, rises: Array, falls: Array, count: int) -> Array:
+def _worst_rows(pulls: Array, rises: Array, falls: Array, count: int) -> Array:
     """A mask of the `count` rows that most want to rise, and as many that most want to fall."""
     chosen = np.zeros(len(pulls), bool)
     for urgency in np.where(rises, -pulls, np.inf), np.where(falls, pulls, np.inf):
