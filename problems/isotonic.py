@@ -13,6 +13,7 @@ from karush.problems import arrays
 from karush.problems.arrays import Array, Matrix
 from karush.problems.certificate import Certificate
 from karush.problems.errors import InputError
+from karush.problems.isotonic_blocks import in_blocks
 from karush.problems.isotonic_certificate import certify_isotonic
 from karush.problems.isotonic_grid import Grid
 from karush.problems.isotonic_ties import Ties
@@ -102,15 +103,24 @@ class Isotonic(Problem):
     def span(self) -> tuple[float, float]:
         """The least y that counts, and the range."""
         counted = self.y if self.weights is None else self.y[self.weights > 0]
-        return float(counted.min()), float(np.ptp(counted))
+        return (least := float(counted.min())), float(counted.max()) - least
 
     @cached_property
     def program(self) -> QP:
         """The problem with knots as a QP in `standard` levels."""
         assert self.grid is not None
-        weighted = self.interpolation.T * (self.row_weights / self.row_weights.sum())
-        P, rises = weighted @ self.interpolation, self.grid.rises(self.directions)
-        return QP((P + P.T) / 2, -weighted @ self.standard(self.y), rises, l=0)
+        total = len(self.y) if self.weights is None else self.weights.sum()
+
+        def terms(rows: slice) -> tuple[Matrix, Array]:
+            B = self.interpolation[rows]
+            shares = (1.0 if self.weights is None else self.weights[rows].repeat(np.diff(B.indptr))) / total
+            weighted = sp.csr_array((B.data * shares, B.indices, B.indptr), shape=B.shape).T.tocsr()
+            return weighted @ B, weighted @ self.standard(self.y[rows])
+
+        # Each block's terms are as large as P, so a block must have many rows for each level.
+        parts = in_blocks(terms, len(self.y), 20, least=64 * self.interpolation.shape[1])
+        P, pull = (sum(each[1:], each[0]) for each in zip(*parts, strict=True))
+        return QP((P + P.T) / 2, -pull, self.grid.rises(self.directions), l=0)
 
     def standard(self, values: Array) -> Array:
         """In units that put y between 1 and 2, where no offset hides an error and no level is near zero."""
@@ -138,7 +148,9 @@ class Isotonic(Problem):
         return {"fitted": self.fit_of(values["levels"]), **values}
 
     def objective(self, values: Values) -> float:
-        return 0.5 * float(self.row_weights @ (self.y - values["fitted"]) ** 2)
+        residual = self.y - values["fitted"]
+        pulls = residual if self.weights is None else self.weights * residual
+        return 0.5 * float(np.einsum("i,i", pulls, residual))  # BLAS's threads would go on spinning
 
     def certify(self, values: Values, tol: float) -> Certificate:
         return certify_isotonic(self, values, tol)

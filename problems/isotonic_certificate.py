@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from karush.problems.arrays import Array
 from karush.problems.certificate import Certificate, Condition, duality_gap, measure
+from karush.problems.isotonic_blocks import in_blocks
+from karush.problems.isotonic_pools import Optimum, pooled
+from karush.problems.median import median
 from karush.problems.problem import Values
 from karush.problems.qp_correction import Corrected
 from karush.problems.qp_scales import Scales
@@ -17,66 +22,54 @@ if TYPE_CHECKING:
     from karush.problems.isotonic import Isotonic
 
 
-class Optimum(NamedTuple):
-    """A fit, less `centre`, that meets the KKT conditions up to `error`."""
-
-    fitted: Array
-    error: float
-    pressed: Array  # for each pair of neighbouring levels, whether its multiplier is positive
-
-
 def certify_isotonic(problem: Isotonic, values: Values, tol: float) -> Certificate:
     centre, spread = _centre_and_spread(problem)
-    y, fitted, weights = problem.y - centre, values["fitted"] - centre, problem.row_weights
-    objective = problem.objective(values)
-    levels = (
-        values["levels"] - centre
-        if "levels" in values
-        else None
-        if problem.grid
-        else problem.ties.first(fitted)
-    )
+    objective, levels = problem.objective(values), values.get("levels")
+    if levels is None and problem.grid is None:
+        levels = problem.ties.first(values["fitted"])
     # A double cannot hold a fit more finely than this.
     spacing = 4 * EPS * abs(centre)
-    conditions = [] if levels is None else _feasibility(problem, fitted, levels, spread, spacing)
-    optimum = _optimum(problem, y, levels, values.get("hint"), centre)
+    conditions = []
+    if levels is not None:
+        conditions += _feasibility(problem, values["fitted"], levels, centre, spread, spacing)
+    optimum = _optimum(problem, levels, values.get("hint"), centre)
     if optimum is None or optimum.error > 1e-3 * tol * spread + ROUNDING * problem.span[1]:
         conditions.append(duality_gap(np.inf, 1.0, doubt="its pools do not lead to the optimum"))
         return Certificate.judge(conditions, tol, objective)
 
-    errors = fitted - optimum.fitted
-    errors -= np.clip(errors, -spacing, spacing)
-    errors *= weights > 0
-    scale = np.maximum(np.abs(optimum.fitted), spread)
-    residual = y - optimum.fitted
-    best = 0.5 * float(weights @ residual**2)
-    # The first-order term is the multipliers times the slacks. It vanishes if pools stay level.
-    change = 0.5 * weights @ errors**2 - weights @ (residual * (fitted - optimum.fitted))
-    blur = (0 if problem.grid is None else spacing) * (weights @ np.abs(residual))
-    change -= np.clip(change, -blur, blur)
-    rounding = ROUNDING * weights @ ((np.abs(residual) + np.abs(errors)) * scale)
-    exact_fit = best <= 0.5 * weights @ (1e7 * EPS * scale) ** 2
-    size = max(objective, 0.5e-10 * weights.sum() * spread**2 * exact_fit)
-    conditions += [
-        measure(
+    def compare(rows: slice) -> tuple[Condition, Array]:
+        given, best = values["fitted"][rows], optimum.fitted[rows]
+        weights = np.ones(len(best)) if problem.weights is None else problem.weights[rows]
+        apart, residual = given - centre - best, problem.y[rows] - centre - best
+        errors = (apart - apart.clip(-spacing, spacing)) * (weights > 0)
+        sizes, scale = np.abs(errors), np.maximum(np.abs(best), spread)
+        distance = measure(
             "distance",
-            np.abs(errors),
+            sizes,
             scale if spread else 0.0,
-            lambda i: (
-                f"fitted[{i}] is {values['fitted'][i]:.10g} and should be {optimum.fitted[i] + centre:.10g}"
-            ),
+            lambda i: f"fitted[{rows.start + i}] is {given[i]:.10g} and should be {best[i] + centre:.10g}",
             rounding=optimum.error + 16 * spacing,
-        ),
-        measure(
-            "stationarity",
-            abs(weights @ errors),
-            weights @ scale * bool(spread),
-            "the residuals do not sum to zero",
-        ),
+        )
+        pulls, reach = weights * residual, weights * scale
+        # The first-order term is the multipliers times the slacks. It vanishes if pools stay level.
+        change = 0.5 * (weights * errors) @ errors - pulls @ apart
+        misfit = np.abs(residual)
+        sums = [pulls @ residual / 2, change, weights @ misfit, reach @ misfit + reach @ sizes]
+        return distance, np.array([*sums, reach @ scale, reach.sum(), weights @ errors, weights.sum()])
+
+    distances, sums = zip(*in_blocks(compare, len(problem.y), 20), strict=True)
+    best, change, misfit, terms, squares, reach, imbalance, weight = sum(sums).tolist()
+    blur, rounding = (0 if problem.grid is None else spacing) * misfit, ROUNDING * terms
+    change -= min(max(change, -blur), blur)
+    exact_fit = best <= 0.5 * (1e7 * EPS) ** 2 * squares
+    size = max(objective, 0.5e-10 * weight * spread**2 * exact_fit)
+    conditions += [
+        _worst(distances),
+        measure("stationarity", abs(imbalance), reach * bool(spread), "the residuals do not sum to zero"),
         measure("dual", optimum.error, spread + problem.span[1], "a pool should be split"),
     ]
     if levels is not None:
-        slack = np.where(optimum.pressed, _rises(problem, levels) - spacing, 0.0)
+        slack = _rises(problem, levels, centre).max(where=optimum.pressed, initial=0.0) - spacing
         conditions.append(measure("complementarity", slack, problem.span[1] or spread, "a pool is not level"))
     conditions.append(duality_gap(abs(change), size, improvement=change - rounding))
     if -change - rounding > tol * size > 0:
@@ -85,64 +78,75 @@ def certify_isotonic(problem: Isotonic, values: Values, tol: float) -> Certifica
     return Certificate.judge(conditions, tol, objective, best)
 
 
+def _worst(conditions: Sequence[Condition]) -> Condition:
+    """One condition from its measures on each block."""
+    worst = max(conditions, key=lambda each: (each.proven, each.value))
+    return worst if len(conditions) == 1 else replace(worst, value=max(each.value for each in conditions))
+
+
 def _centre_and_spread(problem: Isotonic) -> tuple[float, float]:
     """A typical y and a typical deviation from it, so that neither an offset nor an outlier hides errors."""
     counted = problem.y if problem.weights is None else problem.y[problem.weights > 0]
-    sample = np.unique(counted[:: 1 + len(counted) // 10_000])
+    sample = np.sort(counted[:: 1 + len(counted) // 10_000])
+    sample = sample[np.concatenate([[True], sample[1:] != sample[:-1]])]
     centre = float(sample[len(sample) // 2])
-    return centre, max(float(np.median(np.abs(sample - centre))), 1e-6 * problem.span[1]) or abs(centre)
+    return centre, max(float(median(np.abs(sample - centre))), 1e-6 * problem.span[1]) or abs(centre)
 
 
-def _rises(problem: Isotonic, levels: Array) -> Array:
-    return (
-        problem.directions[0] * np.diff(levels)
-        if problem.grid is None
-        else problem.program.A @ levels.ravel()
-    )
+def _rises(problem: Isotonic, levels: Array, centre: float) -> Array:
+    if problem.grid is not None:
+        return problem.program.A @ (levels.ravel() - centre)
+    return levels[1:] - levels[:-1] if problem.directions[0] > 0 else levels[:-1] - levels[1:]
 
 
 def _feasibility(
-    problem: Isotonic, fitted: Array, levels: Array, spread: float, spacing: float
+    problem: Isotonic, fitted: Array, levels: Array, centre: float, spread: float, spacing: float
 ) -> list[Condition]:
-    expected = problem.ties.spread(levels) if problem.grid is None else problem.interpolation @ levels.ravel()
-    cause = "does not equal the level for its x"
-    conditions = [
-        measure(
+    if problem.grid is None:
+        expected, shift = problem.ties.spread(levels), centre
+    else:
+        expected, shift = problem.interpolation @ (levels.ravel() - centre), 0.0
+
+    def mismatch(rows: slice) -> Condition:
+        wanted = expected[rows] - shift
+        return measure(
             "primal",
-            np.abs(fitted - expected) - spacing,
-            np.maximum(np.abs(expected), spread) if spread else 0.0,
-            lambda i: f"fitted[{i}] {cause}",
+            np.abs(fitted[rows] - centre - wanted) - spacing,
+            np.maximum(np.abs(wanted), spread) if spread else 0.0,
+            lambda i: f"fitted[{rows.start + i}] does not equal the level for its x",
             rounding=ROUNDING * problem.span[1],
         )
-    ]
 
     def place(index: int) -> str:
         if problem.x.ndim == 1:
             return f"x = {problem.thresholds[index]:.10g}"
         return f"levels{list(map(int, np.unravel_index(index, levels.shape)))}"
 
+    conditions = [_worst(in_blocks(mismatch, len(fitted), 4))]
     for axis, direction in enumerate(problem.directions):
+        along = levels.swapaxes(0, axis)[:: int(direction)]
+        if (along[1:] >= along[:-1]).all():
+            continue
         # Against the running maximum, so that many tiny falls count as one large one.
-        falls = np.maximum.accumulate(direction * levels, axis=axis) - direction * levels
-        scale = np.maximum(np.abs(levels), spread) if spread else 0.0
+        rising = direction * (levels - centre)
+        falls = np.maximum.accumulate(rising, axis=axis) - rising
+        scale = np.maximum(np.abs(rising), spread) if spread else 0.0
         conditions.append(
             measure("primal", falls - spacing, scale, lambda k: f"the fit is not monotone at {place(k)}")
         )
     return conditions
 
 
-def _optimum(
-    problem: Isotonic, y: Array, levels: Array | None, hint: Values | None, centre: float
-) -> Optimum | None:
+def _optimum(problem: Isotonic, levels: Array | None, hint: Values | None, centre: float) -> Optimum | None:
     if problem.grid is None:
         proposal = levels if hint is None else hint["levels"]
         assert proposal is not None
-        return _pooled(problem, y, proposal)
+        return pooled(problem, proposal, centre)
     program = problem.program
     if hint is not None:
         start = hint["x"], hint["y"]
     elif levels is not None:
-        start = problem.standard(levels.ravel() + centre), np.zeros(len(program.l))
+        start = problem.standard(levels.ravel()), np.zeros(len(program.l))
     else:
         return None
     best = Corrected(program, *start, Scales.at(program, *start).filled(program, *start), rounds=10)
@@ -150,41 +154,3 @@ def _optimum(
         return None
     fitted = problem.interpolation @ (best.x - 1) * problem.span[1] + (problem.span[0] - centre)
     return Optimum(fitted, ROUNDING * problem.span[1], best.y < -1e-6)
-
-
-def _pooled(problem: Isotonic, y: Array, proposal: Array) -> Optimum:
-    """Give each run of equal levels its mean. By the max-min formula this is the optimum, to within the most
-    that any pool's leading rows fall below its mean, its last rows rise above it, or the means decrease."""
-    direction = problem.directions[0]
-    means, totals = problem.ties.means(direction * y, problem.weights)
-    counted = np.arange(len(means)) if totals is None else np.flatnonzero(totals)
-    masses = np.ones(len(means)) if totals is None else totals[counted]
-    starts = np.flatnonzero(np.diff(proposal[counted], prepend=np.inf))
-    lengths = np.diff(starts, append=len(counted))
-    shares = masses / np.repeat(np.add.reduceat(masses, starts), lengths)
-    pools = np.add.reduceat(shares * means[counted], starts)
-    pooled = np.repeat(pools, lengths)
-    residual = shares * (means[counted] - pooled)
-    leading = _running_means(residual, shares, starts, lengths)
-    trailing = _running_means(
-        residual[::-1], shares[::-1], (len(counted) - starts - lengths)[::-1], lengths[::-1]
-    )
-    error = max(-leading.min(), trailing.max(), (np.maximum.accumulate(pools) - pools).max(), 0.0)
-    levels, pressed = np.zeros(len(means)), np.zeros(len(means), dtype=bool)
-    levels[counted], pressed[counted] = pooled, leading > 1e-6 * problem.span[1]
-    return Optimum(direction * problem.ties.spread(levels), float(error), pressed[:-1])
-
-
-def _running_means(weighted: Array, shares: Array, starts: Array, lengths: Array) -> Array:
-    """Within each pool. Both sums return to about zero after each pool, so a light row keeps its digits."""
-    ends = starts + lengths - 1
-    shares = shares.copy()
-    shares[ends] -= 1
-
-    def within(terms: Array) -> Array:
-        sums = np.cumsum(terms)
-        return sums - np.repeat(np.concatenate([[0.0], sums[ends[:-1]]]), lengths)
-
-    masses = within(shares)
-    masses[ends] = 1
-    return within(weighted) / np.maximum(masses, EPS**2)

@@ -12,6 +12,7 @@ import scipy.sparse as sp
 from karush.problems import arrays
 from karush.problems.arrays import Array, Matrix
 from karush.problems.errors import InputError
+from karush.problems.isotonic_blocks import in_blocks
 
 # Factoring a grid's equations costs the cube of its cross-section.
 MOST_LEVELS, WIDEST_SECTION, MOST_CORNERS = 100_000, 1000, 100_000_000
@@ -56,19 +57,27 @@ class Grid:
 
     def interpolation(self, x: Array) -> Matrix:
         """Each point's multilinear weights on the corners of its cell."""
-        rows = len(x)
-        corners, shares = np.zeros((rows, 1), dtype=np.int64), np.ones((rows, 1))
-        for axis, column in zip(self.axes, x.reshape(rows, -1).T, strict=True):
-            cell = np.clip(np.searchsorted(axis, column, side="right") - 1, 0, len(axis) - 2)
-            widths = np.diff(axis)[cell]
-            upper = np.clip((column - axis[cell]) / np.where(widths > 0, widths, np.inf), 0, 1)[:, None]
-            lower_corners = corners * len(axis) + cell[:, None]
-            corners, shares = (
-                np.hstack([lower_corners, lower_corners + 1]),
-                np.hstack([shares * (1 - upper), shares * upper]),
-            )
-        starts = np.arange(rows + 1) * shares.shape[1]
-        return sp.csr_array((shares.ravel(), corners.ravel(), starts), shape=(rows, math.prod(self.shape)))
+        points, width = x.reshape(len(x), -1), 2 ** len(self.axes)
+        index = np.int32 if len(x) * width < 2**31 else np.int64
+        corners, shares = np.empty((len(x), width), index), np.empty((len(x), width))
+
+        def fill(rows: slice) -> None:
+            corners[rows].T[:], shares[rows].T[:] = self._cells(points[rows])
+
+        in_blocks(fill, len(x), 10 * width)
+        starts = np.arange(0, shares.size + 1, width, dtype=index)
+        return sp.csr_array((shares.ravel(), corners.ravel(), starts), shape=(len(x), math.prod(self.shape)))
+
+    def _cells(self, points: Array) -> tuple[Array, Array]:
+        """The corners and their weights, with a column for each point."""
+        corners, shares = np.zeros((1, len(points)), dtype=np.int64), np.ones((1, len(points)))
+        for axis, column in zip(self.axes, points.T, strict=True):
+            cell, widths = axis[1:-1].searchsorted(column, side="right"), np.diff(axis)
+            upper = ((column - axis[cell]) / np.where(widths > 0, widths, np.inf)[cell]).clip(0, 1)
+            lower_corners = corners * len(axis) + cell
+            corners = np.concatenate([lower_corners, lower_corners + 1])
+            shares = np.concatenate([shares * (1 - upper), shares * upper])
+        return corners, shares
 
     def rises(self, directions: tuple[float, ...]) -> Matrix:
         """One row for each pair of neighbours, nonnegative on a monotone grid."""

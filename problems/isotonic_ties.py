@@ -5,9 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from karush.problems.arrays import Array
+from karush.problems.isotonic_blocks import in_blocks
 from karush.problems.threads import in_slices
 
 _SCATTERED = 4  # an entry out of sequence costs about as much as this many in sequence
+_SHORT = 3000  # up to here the calls cost more than the work
 
 
 class Ties:
@@ -52,8 +54,8 @@ class Ties:
 
 
 def _gather(values: Array, rows: Array | None) -> Array:
-    if rows is None:
-        return values
+    if rows is None or len(rows) <= _SHORT:
+        return values if rows is None else values[rows]
     found = np.empty(len(rows), values.dtype)
     # The default mode would buffer its output.
     in_slices(
@@ -68,25 +70,26 @@ def _sort(x: Array) -> tuple[Array, Array]:
     Sorting integers is several times faster than argsort. Nonnegative doubles sort as their bits do, so
     a key is the leading bits of x − min(x), then the row. Rows that share those bits are settled by x itself.
     """
-    size, least = len(x), x.min()
+    if (size := len(x)) <= _SHORT:
+        order = x.argsort()
+        ordered = x[order]
+        return order, ordered[1:] != ordered[:-1]
+    least = x.min()
     row_bits = (1 << size.bit_length()) - 1
-    keys, order = np.empty(size, np.int64), np.arange(size, dtype=np.int64)
+    keys, is_new = np.empty(size, np.int64), np.empty(size - 1, bool)
 
     def pack(part: slice) -> None:
         np.subtract(x[part], least, out=keys[part].view(np.float64))
         keys[part] &= (1 << 63) - 1 - row_bits  # without the sign of −0.0
-        keys[part] |= order[part]
+        keys[part] |= np.arange(part.start, part.stop)
 
-    def sort_and_unpack(halves: slice) -> None:
-        part = slice(halves.start * size // 2, halves.stop * size // 2)
-        keys[part].sort()
-        np.bitwise_and(keys[part], row_bits, out=order[part])
-        keys[part] |= row_bits
-
-    in_slices(pack, size, size)
+    in_blocks(pack, size, 3)
     keys.partition(size // 2)
-    in_slices(sort_and_unpack, 2, 2 * _SCATTERED * size)
-    is_new = keys[1:] != keys[:-1]
+    in_slices(lambda halves: keys[halves.start * size // 2 : halves.stop * size // 2].sort(), 2, 8 * size)
+    in_blocks(
+        lambda part: np.greater(keys[1:][part] ^ keys[:-1][part], row_bits, out=is_new[part]), size - 1, 1
+    )
+    order = np.bitwise_and(keys, row_bits, out=keys)
     if is_new.all():
         return order, is_new
     shared = np.append(~is_new, False)

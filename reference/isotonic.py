@@ -28,7 +28,7 @@ def pool_adjacent_violators(problem: Isotonic, run: Run) -> Solution:
     means, totals = problem.ties.means(problem.y - early if early else problem.y, problem.weights)
     pooled = partial(pava, direction=problem.directions[0], anchor=anchor - early)
     if totals is None or totals.all():
-        levels = pooled(means, totals)
+        levels = pooled(means, totals, out=None if means is problem.y else means)
     else:  # an x with no weight may take any monotone value: the one before it
         counted = totals > 0
         levels = pooled(means[counted], totals[counted])[np.maximum(np.cumsum(counted) - 1, 0)]

@@ -14,22 +14,21 @@ from karush.problems.arrays import Array
 _BATCH = 1024  # rows that stay in the fastest cache
 
 
-def pava(y: Array, weights: Array | None = None, direction: float = 1.0, anchor: float = 0.0) -> Array:
+def pava(
+    y: Array,
+    weights: Array | None = None,
+    direction: float = 1.0,
+    anchor: float = 0.0,
+    out: Array | None = None,
+) -> Array:
     """The monotone sequence nearest to y: rising, or falling if `direction` is −1. Weights must be positive.
 
     A pool's entries are exactly equal. Sums are taken about `anchor`, so that an offset costs no digits.
+    `out` may be y itself.
     """
-    size = len(y)
-    levels, masses, ends = np.empty(size), np.empty(size), np.empty(size, dtype=np.int64)
-    _pool(
-        _read_only(y),
-        _read_only(np.empty(0) if weights is None else weights),
-        direction,
-        anchor,
-        levels,
-        masses,
-        ends,
-    )
+    size, weights = len(y), _read_only(np.empty(0) if weights is None else weights)
+    levels, masses, ends = np.empty(size) if out is None else out, np.empty(size), np.empty(size, np.int64)
+    _pool(_read_only(y), weights, direction, anchor, levels, masses, ends)
     return levels
 
 
