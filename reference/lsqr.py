@@ -20,20 +20,22 @@ from karush.reference.run import Run
 
 
 @threads_in("slices")
-def lsqr(problem: Ridge, run: Run) -> Solution:
+def lsqr(problem: Ridge, run: Run, patience: float = math.inf) -> Solution:
+    """It gives up once its rate so far says that more than `patience` steps remain."""
     design = problem.design
     basis = _Bidiagonalisation(design, problem.lam, problem.target)
     x, direction, diagonal, residual_norm = np.zeros(design.width), basis.v.copy(), basis.alpha, basis.beta
-    gradient_norm, negligible = basis.alpha * basis.beta, EPS * basis.beta
+    gradients, negligible, message = [basis.alpha * basis.beta], EPS * basis.beta, ""
     # The error in x is at most the gradient over BᵀB's least eigenvalue, and the penalty keeps that from zero.
     least_eigenvalue = min(problem.lam * basis.inverse_scale.min() ** 2, 0.1)
-    enough = 0.1 * run.tol * least_eigenvalue * min(basis.beta, problem.spread)
+    size = least_eigenvalue * min(basis.beta, problem.spread)
     for _ in run.steps(20 * min(design.rows, design.width) + 100):
-        run.record(objective=0.5 * residual_norm**2, residual=gradient_norm)
-        if (
-            gradient_norm <= max(ROUNDING * residual_norm, min(enough, 0.1 * run.tol * residual_norm))
-            or residual_norm <= negligible
-        ):
+        run.record(objective=0.5 * residual_norm**2, residual=gradients[-1])
+        goal = max(ROUNDING * residual_norm, 0.1 * run.tol * min(size, residual_norm))
+        if gradients[-1] <= goal or residual_norm <= negligible:
+            break
+        if _steps_left(gradients, goal) > patience:
+            message = "it converges too slowly"
             break
         basis.advance()
         pivot = math.hypot(diagonal, basis.beta)
@@ -42,8 +44,17 @@ def lsqr(problem: Ridge, run: Run) -> Solution:
         direction *= -sine * basis.alpha / pivot
         direction += basis.v
         diagonal, residual_norm = -cosine * basis.alpha, sine * residual_norm
-        gradient_norm = residual_norm * abs(diagonal)
-    return run.finish(problem, problem.with_best_intercept(x * basis.inverse_scale))
+        gradients.append(residual_norm * abs(diagonal))
+    values = problem.with_best_intercept(x * basis.inverse_scale)
+    return run.finish(problem, values, "inaccurate" if message else "optimal", message)
+
+
+def _steps_left(gradients: list[float], goal: float) -> float:
+    """At the rate of the later half of the steps. The first few say too little."""
+    if (half := len(gradients) // 2) < 4:
+        return 0.0
+    fall = math.log(gradients[-1 - half] / gradients[-1]) / half
+    return math.log(gradients[-1] / goal) / fall if fall > 0 else math.inf
 
 
 class _Bidiagonalisation:

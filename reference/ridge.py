@@ -9,7 +9,7 @@ import scipy.linalg as la
 from numpy.linalg import norm
 
 from karush.problems.arrays import Array
-from karush.problems.curvature import Cholesky, Spectrum, can_factor
+from karush.problems.curvature import Cholesky, Spectrum, Woodbury, can_factor
 from karush.problems.errors import NotApplicable
 from karush.problems.ridge import Ridge
 from karush.problems.rounding import EPS
@@ -21,7 +21,7 @@ from karush.reference.run import Run
 # Past this condition number the SVD takes over: it finds the rank, and its answer is refined.
 _WELL_CONDITIONED = 1e4
 _LARGE = 100_000  # entries
-_NARROW = 1500  # columns, up to which a Gram matrix costs less than the passes that LSQR makes
+_FEWEST_PASSES = 40  # that LSQR needs, even on well-conditioned data
 
 
 @threads_in("slices")
@@ -30,15 +30,14 @@ def qr(problem: Ridge, run: Run) -> Solution:
     design = problem.design
     if not can_factor(design, design.width):
         return lsqr(problem, run)
-    if design.X.size > _LARGE:
-        is_narrow = not design.sparse and design.width <= min(design.rows // 2, _NARROW)
-        if is_narrow and (coef := _by_cholesky_qr(problem)) is not None:
+    if design.X.size > _LARGE and design.norms.any():
+        # LSQR may take the passes that factoring would cost. With lam = 0 it need not give the shortest solution.
+        passes = min(design.rows, design.width) // (2 if design.sparse else 12)
+        brief = Run(2 * passes, run.seconds_left, tol=run.tol)
+        if problem.lam > 0 and passes >= _FEWEST_PASSES and (trial := lsqr(problem, brief, passes)).ok:
+            return trial
+        if (coef := _by_cholesky_qr(problem)) is not None:
             return run.finish(problem, problem.with_best_intercept(coef))
-        # With lam = 0 it need not give the shortest solution.
-        if not is_narrow and problem.lam > 0:
-            limit = min(design.rows, design.width, 400) // 2
-            if (trial := lsqr(problem, Run(max_iter=limit, time_limit=run.seconds_left, tol=run.tol))).ok:
-                return trial
     used = np.flatnonzero(design.norms)
     block, target = design.reduced(used, problem.target)
     wide = len(used) > len(target)
@@ -65,11 +64,13 @@ def _by_cholesky_qr(problem: Ridge) -> Array | None:
     """
     design = problem.design
     used, coef = np.flatnonzero(design.norms), np.zeros(design.width)
+    if (is_wide := len(used) > design.rows) and not problem.lam:
+        return None
     try:
-        factor = Cholesky(design, used, problem.lam) if used.size else None
+        factor = (Woodbury if is_wide else Cholesky)(design, used, problem.lam)
     except la.LinAlgError:
         return None
-    if factor is None or factor.condition > min(_WELL_CONDITIONED / 10, 1e10 / design.offset_ratios.max()):
+    if factor.condition > min(_WELL_CONDITIONED / 10, 1e10 / design.offset_ratios.max()):
         return None
     coef[used] = factor.solve(problem.correlations[used])
     pull = design.correlations(problem.target - design.times(coef)) - problem.lam * coef

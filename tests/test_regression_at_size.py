@@ -45,7 +45,7 @@ def test_a_design_in_slices_is_the_matrix_written_out(shape, weighted, intercept
         assert np.allclose(design.gram(chosen), A[:, chosen].T @ A[:, chosen], rtol=0, atol=1e-9)
 
 
-@pytest.mark.parametrize("shape", [(3000, 60), (150, 900), (400, 400), (1600, 1700, 0.05)])
+@pytest.mark.parametrize("shape", [(3000, 60), (150, 900), (400, 400), (780, 3000), (1600, 1700, 0.05)])
 @pytest.mark.parametrize("lam", [1e-3, 30.0])
 def test_ridge_is_the_stacked_least_squares_and_small_errors_are_refuted(shape, lam):
     X, y, weights = data(*shape)
