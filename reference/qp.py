@@ -7,12 +7,15 @@ import numpy as np
 from karush.problems.arrays import Array
 from karush.problems.qp import QP
 from karush.problems.solution import Solution
+from karush.problems.threads import threads_in
 from karush.reference.qp_path import follow_path
-from karush.reference.qp_program import Errors, Point, equilibrate
+from karush.reference.qp_program import Errors, Point
 from karush.reference.qp_rays import descent_ray, least_violation, surely_bounded, surely_feasible
+from karush.reference.qp_units import equilibrate
 from karush.reference.run import Run
 
 
+@threads_in("scipy")
 @np.errstate(all="ignore")  # iterates overflow where there is no optimum, which ends the path
 def interior_point(problem: QP, run: Run) -> Solution:
     """Follow the central path. If it leads nowhere, look for a ray, and then try again with pivoting."""

@@ -17,7 +17,7 @@ from scipy.sparse.linalg import splu
 from karush.problems.arrays import Array
 from karush.problems.rounding import EPS
 from karush.reference import qp_kernels as kernels
-from karush.reference.qp_cholesky import Cholesky, Solve, failed
+from karush.reference.qp_cholesky import Cholesky, Solve, Wide, failed
 from karush.reference.qp_program import Program, row_numbers
 
 IGNORED = 1e60
@@ -30,35 +30,38 @@ class KKT:
 
     def __init__(self, program: Program, careful: bool = False) -> None:
         self.program = program
-        P, A = program.P, program.A
-        self.n = len(program.q)
-        # A row with one entry is a bound on a variable, and only adds to the diagonal.
-        single = np.diff(A.indptr) == 1
-        self.bounds, self.rows = np.flatnonzero(single), np.flatnonzero(~single)
-        first = A.indptr[self.bounds]
-        self.entry, self.variable = A.data[first], A.indices[first].astype(np.intp)
-        kept = np.concatenate([np.arange(self.n), self.n + self.rows])
-        self._layout = kept, self.n + self.bounds, self.variable, self.entry
-        self._krylov = np.empty((2, _KRYLOV_STEPS, self.n + len(single)))
-        size, filled = len(kept), P.nnz + 2 * (A.nnz - len(self.bounds))
-        dense = size <= _SMALL or filled > 0.1 * self.n * size
+        self.n = n = len(program.q)
+        # The bounds on single variables only add to the diagonal.
+        self.size = size = n + program.general
+        filled = int(program.K[0][size])
+        self.variable, self.entry = self._bounds = program.bounds
+        self._squares = self.entry**2
+        self._krylov = np.empty((2, _KRYLOV_STEPS, len(program.diagonal)))
         self.pivoted = careful or size <= _SMALL
-        self.regularisation = 1e-13 if self.pivoted else 1e-10
+        is_dense = size <= _SMALL or 2 * filled + np.count_nonzero(program.curvature) > 0.1 * n * size
+        is_wide = not program.couplings and n < size < 2 * n and filled > 0.05 * n * (size - n)
         self._factor: Callable[[Array, Array], Solve]
-        if dense and not self.pivoted:
-            self._factor = Cholesky(P.toarray(), A[self.rows].toarray())
-        elif dense and size <= max(_SMALL, 4 * self.n):
-            self._factor = _DenseLU(P.toarray(), A.toarray()[self.rows])
+        # Of x and of y. Eliminating a whole block loses the most digits, and nearly dependent rows need the least.
+        self._regularisation = (
+            (1e-13, 1e-13) if self.pivoted else (1e-8, 1e-8) if is_wide or is_dense else (1e-9, 1e-11)
+        )
+        if is_wide and not self.pivoted:
+            self._factor = Wide(program.curvature, program.dense(n, size))
+        elif is_dense and not self.pivoted:
+            self._factor = Cholesky(program.curvature, program.dense(0, n), program.dense(n, size))
+        elif is_dense and size <= max(_SMALL, 4 * n):
+            self._factor = _DenseLU(program, size)
         else:
-            self._factor = _Sparse(P, A[self.rows], self.pivoted)
+            self._factor = _Sparse(program, size, self.pivoted)
 
     def factor(self, theta: Array, balance: float = 1.0) -> None:
         """`balance` is the size of y over that of x, which shares the regularisation between them."""
-        self._rho, self._delta = self.regularisation * balance, self.regularisation / balance
-        self._weights = 1 / (theta[self.bounds] + 1e-6 * self._delta)
-        diagonal = self._rho + np.bincount(self.variable, self._weights * self.entry**2, self.n)
-        self._solve = self._factor(diagonal, theta[self.rows] + self._delta)
-        self._diagonal = np.concatenate([np.full(self.n, 1e-16 * balance), -1e-17 / balance - theta])
+        program, general = self.program, self.size - self.n
+        rho, delta = self._regularisation[0] * balance, self._regularisation[1] / balance
+        self._weights = 1 / (theta[general:] + 1e-6 * delta)
+        added = rho + np.bincount(self.variable, self._weights * self._squares, self.n)
+        self._solve = self._factor(added, theta[:general] + delta)
+        self._diagonal = np.concatenate((program.curvature + 1e-16 * balance, -1e-17 / balance - theta))
 
     def solve(self, right: Array, allowed: Array, steps: int = _KRYLOV_STEPS) -> Array:
         """Refine until each equation's residual is within `allowed`, or gains no more.
@@ -68,75 +71,74 @@ class KKT:
         This is the generalised conjugate residual method (Eisenstat, Elman and Schultz, 1983). Plain
         refinement crawls wherever the regularisation exceeds an eigenvalue, as with huge multipliers.
         """
-        step = self.approximate(right)
+        K, step = self.program.K, self.approximate(right)
         if not (steps or self.pivoted):
             return step
-        residual = (right - self._multiply(step)) / allowed
-        directions, images = self._krylov
+        directions, images = self._krylov[0], self._krylov[1]
+        kernels.multiply(K, self._diagonal, step, images[0])
+        residual = (right - images[0]) / allowed
         squares, (steps, patience) = [], (_KRYLOV_STEPS, 8) if self.pivoted else (steps, 3)
         for k in range(steps):
-            squares.append(kernels.dot(residual, residual))
-            if not (squares[k] > 1 and np.abs(residual).max() > 1):
+            squares.append(kernels.excess(residual))
+            if not squares[k] > 0 or (k >= patience and squares[k] > 0.8 * squares[k - patience]):
                 break
-            if k >= patience and squares[k] > 0.8 * squares[k - patience]:
-                break
-            directions[k] = self.approximate(residual * allowed)
-            np.divide(self._multiply(directions[k]), allowed, out=images[k])
+            direction, image = self.approximate(residual * allowed, directions[k]), images[k]
+            kernels.multiply(K, self._diagonal, direction, image)
+            image /= allowed
             if not kernels.conjugate(images, directions, k, step, residual):
                 break
         return step
 
-    def approximate(self, right: Array) -> Array:
+    def approximate(self, right: Array, out: Array | None = None) -> Array:
         """The regularised system's solution."""
-        reduced, step = np.empty(self.n + len(self.rows)), np.empty(len(right))
-        kernels.eliminate_bounds(self._layout, self._weights, right, reduced)
-        kernels.recover_bounds(self._layout, self._weights, right, self._solve(reduced), step)
+        step = np.empty(len(right)) if out is None else out
+        reduced = step[: self.size]
+        kernels.eliminate_bounds(self._bounds, self._weights, right, reduced)
+        kernels.recover_bounds(self._bounds, self._weights, right, self._solve(reduced), step)
         return step
-
-    def _multiply(self, step: Array) -> Array:
-        Px, Aty, Ax = self.program.products(step[: self.n], step[self.n :])
-        return np.concatenate([Px + Aty, Ax]) + self._diagonal * step
 
 
 class _DenseLU:
-    def __init__(self, P: Array, A: Array) -> None:
-        n = len(P)
-        self.matrix = np.zeros((n + len(A), n + len(A)))
-        self.matrix[:n, :n], self.matrix[:n, n:], self.matrix[n:, :n] = P, A.T, A
+    def __init__(self, program: Program, size: int) -> None:
+        starts, indices, entries = program.K
+        self.curvature = program.curvature * (1 + 4 * EPS)
+        self.matrix = np.zeros((size, size))
+        rows, columns = row_numbers(starts[: size + 1]), indices[: starts[size]]
+        self.matrix[rows, columns] = self.matrix[columns, rows] = entries[: starts[size]]
 
-    def __call__(self, diagonal: Array, theta: Array) -> Solve:
-        added = np.concatenate([diagonal + 4 * EPS * self.matrix.diagonal()[: len(diagonal)], -theta])
+    def __call__(self, added: Array, theta: Array) -> Solve:
+        diagonal = np.concatenate((self.curvature + added, -theta))
         # Huge diagonal entries would mislead the choice of pivots.
-        scale = 1 / np.sqrt(np.maximum(np.abs(added), 1.0))
-        factor, pivots, _ = lapack.dgetrf(scale[:, None] * (self.matrix + np.diag(added)) * scale)
+        scale = np.maximum(np.concatenate((added, theta)), 1.0) ** -0.5
+        self.matrix.ravel()[:: len(scale) + 1] = diagonal
+        factor, pivots, _ = lapack.dgetrf((scale[:, None] * self.matrix * scale).T, overwrite_a=True)
         return lambda right: scale * lapack.dgetrs(factor, pivots, scale * right)[0]
 
 
 class _Sparse:
     """LDLᵀ in one fixed order, which a quasi-definite matrix allows (Vanderbei, 1995), or LU with pivots."""
 
-    def __init__(self, P: sp.csr_array, A: sp.csr_array, pivoted: bool) -> None:
-        n, size = P.shape[0], sum(A.shape)
-        self.curvature = P.diagonal() * (1 + 4 * EPS)
-        row, every = row_numbers(P), np.arange(size, dtype=np.int32)
-        above = P.indices < row
-        positions = (
-            np.concatenate([P.indices[above], A.indices, every]),
-            np.concatenate([row[above], n + row_numbers(A), every]),
-        )
-        entries = np.concatenate([P.data[above], A.data, np.ones(size)])
-        self.upper = sp.csc_matrix((entries, positions), shape=(size, size))
-        self.squares = A.power(2)
+    def __init__(self, program: Program, size: int, pivoted: bool) -> None:
+        self.K = starts, indices, entries = program.K
+        self.curvature = program.curvature * (1 + 4 * EPS)
+        # K's rows are the upper triangle's columns, and each gets its diagonal entry at the end.
+        ends = starts[: size + 1].view(np.int64) + np.arange(size + 1)
+        self.pivots = ends[1:] - 1
+        above = np.ones(ends[-1], bool)
+        above[self.pivots] = False
+        values, rows = np.ones(len(above)), np.empty(len(above), np.int32)
+        values[above], rows[above] = entries[: starts[size]], indices[: starts[size]]
+        rows[self.pivots] = np.arange(size)
+        self.upper = sp.csc_matrix((values, rows, ends.astype(np.int32)), shape=(size, size))
         self.pivoted = pivoted
         self.ldl: qdldl.Solver | None = None
 
-    def __call__(self, diagonal: Array, theta: Array) -> Solve:
-        diagonal = diagonal + self.curvature
+    def __call__(self, added: Array, theta: Array) -> Solve:
+        entries = np.concatenate((self.curvature + added, -theta))
         if not self.pivoted:
             # A redundant row's pivot cancels to rounding, and must keep its sign.
-            theta = theta + 30 * EPS * (self.squares @ (1 / diagonal))
-        entries = np.concatenate([diagonal, -theta])
-        self.upper.data[self.upper.indptr[1:] - 1] = entries
+            kernels.cancellation(self.K, len(added), entries)
+        self.upper.data[self.pivots] = entries
         try:
             return self._with_pivots(entries) if self.pivoted else self._in_order()
         except RuntimeError:  # a zero pivot

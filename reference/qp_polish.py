@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from karush.problems.arrays import Array
@@ -11,6 +13,7 @@ from karush.reference.qp_kkt import IGNORED, KKT
 from karush.reference.qp_program import Point
 
 EXACT = 1e-13
+SOLVED = 1e-12
 _NEAR = 1e-5
 
 
@@ -19,39 +22,68 @@ def polish(kkt: KKT, start: Point, side: Array, balance: float, rounds: int) -> 
 
     Each solve begins at the interior point, so what the active rows leave undetermined stays well inside.
     """
-    program, best, n = kkt.program, start, kkt.n
+    program, best = kkt.program, start
     l, u = program.l, program.u
     equal = l == u
+    fewest = 10 + 0.02 * len(l)  # a guess that needs more changes is not worth mending
     for _ in range(rounds):
         active = equal | (side != 0)
         target = np.where(active, np.where(side > 0, u, l), 0.0)
         kkt.factor(np.where(active, 0.0, IGNORED), balance)
-        x, y = start.x, start.y * active
-        for again in (False, True):
-            point = program.point(x, y)
-            if again and not kkt.pivoted and not _NEAR > point.errors.residual > 4 * EPS:
-                break  # solved already, or a wrong guess that more digits cannot mend
-            right = np.concatenate([-point.stationarity, (target - point.Ax) * active])
-            step = kkt.solve(right, 4 * EPS * np.concatenate([point.columns, point.rows]))
-            x, y = x + step[:n], (y + step[n:]) * active
-        if kkt.pivoted and program.P.nnz:
-            x, y = _sharpened(kkt, x, y, target, active)
-        x, y = _without_dust(x, program.floors[0]), _without_dust(y, program.floors[1])
-        held = active[kkt.bounds]
-        x[kkt.variable[held]] = target[kkt.bounds[held]] / kkt.entry[held]
-        pulling = ~equal & (side * y < 0)
-        candidate = program.point(x, np.where(pulling, 0.0, y))
-        if candidate.error < max(best.error, EXACT):
-            best = candidate
-        if candidate.error < EXACT:
+        for x, y in _solutions(kkt, start, target, active):
+            x, y = _without_dust(x, program.floors[0]), _without_dust(y, program.floors[1])
+            held = active[program.general :]
+            x[kkt.variable[held]] = target[program.general :][held] / kkt.entry[held]
+            pulling = ~equal & (side * y < 0)
+            candidate = program.point(x, np.where(pulling, 0.0, y))
+            if candidate.error < max(best.error, EXACT):
+                best = candidate
+            if candidate.error < EXACT:
+                return best
+            Ax, margin = candidate.Ax, EXACT * candidate.rows
+            crossed = ~active * ((Ax > u + margin) * 1.0 - (Ax < l - margin))
+            changes = np.count_nonzero(crossed) + np.count_nonzero(pulling)
+            if changes or best.error < SOLVED:
+                break
+        if not 0 < changes <= fewest:
             break
-        Ax, margin = candidate.Ax, EXACT * candidate.rows
-        crossed = ~active * ((Ax > u + margin) * 1.0 - (Ax < l - margin))
-        changes = np.count_nonzero(crossed) + np.count_nonzero(pulling)
-        if changes == 0 or changes > 10 + 0.02 * len(l):  # a guess that far out is not worth mending
-            break
+        fewest = fewest if kkt.pivoted else 2 + 0.7 * changes
         side = np.where(pulling, 0.0, side + crossed)
     return best
+
+
+def _solutions(kkt: KKT, start: Point, target: Array, active: Array) -> Iterator[tuple[Array, Array]]:
+    """The factored system's solution: first with the regularisation left in, unless pivoting made it slight.
+
+    Taking it out is needed where rows are nearly dependent. Where they are exactly so, it chases rounding, and
+    moves y far enough to change its signs.
+    """
+    program, n = kkt.program, kkt.n
+    point = program.point(start.x, start.y * active)
+
+    def moved(point: Point, refine: bool) -> tuple[Array, Array]:
+        right, allowed = missing(point)
+        step = kkt.solve(right, allowed) if refine else kkt.approximate(right)
+        return point.x + step[:n], (point.y + step[n:]) * active
+
+    def missing(point: Point) -> tuple[Array, Array]:
+        right = np.concatenate((-point.stationarity, (target - point.Ax) * active))
+        return right, 4 * EPS * np.concatenate((point.columns, point.rows))
+
+    if kkt.pivoted:
+        x, y = moved(program.point(*moved(point, True)), True)
+        yield _sharpened(kkt, x, y, target, active) if program.curvature.any() else (x, y)
+        return
+    plain, error = point, np.inf
+    for _ in range(4):
+        plain = program.point(*moved(plain, False))
+        before, error = error, np.abs(np.divide(*missing(plain))).max()
+        if not 1 < error < 0.01 * before:
+            break
+    yield plain.x, plain.y
+    point = program.point(*moved(point, True))
+    # More digits cannot mend a wrong guess.
+    yield moved(point, True) if _NEAR > point.errors.residual > 4 * EPS else (point.x, point.y)
 
 
 def nearest_zero(kkt: KKT, point: Point) -> Point:

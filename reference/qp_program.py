@@ -1,4 +1,4 @@
-"""A QP in units that put its numbers near one, and how far a point is from solving it."""
+"""A QP as the interior-point solver stores it, and how far a point is from solving it."""
 
 from __future__ import annotations
 
@@ -11,26 +11,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from karush.problems.arrays import Array, Matrix
-from karush.problems.qp import QP
-from karush.problems.scaling import natural_units
 from karush.reference import qp_kernels as kernels
 
-_SAMPLED_PER_LINE = 4  # entries of each row and column that suffice to tell its units
-_ALWAYS_READ = 20_000  # entries of A
-Raw = tuple[Array, Array, Array]
-
-
-def raw(matrix: sp.csr_array) -> Raw:
-    """The kernels' form of a matrix. Unsigned indices spare them a test for negative ones."""
-    matrix.sort_indices()
-    return matrix.indptr.astype(np.uint64), np.asarray(matrix.indices, np.int32).view(np.uint32), matrix.data
-
-
-def _products(P: Raw, A: Raw, x: Array, y: Array) -> tuple[Array, Array, Array]:
-    Px, Aty, Ax = np.empty(len(x)), np.zeros(len(x)), np.empty(len(y))
-    kernels.multiply(P, x, x, Px, np.zeros(len(x)))
-    kernels.multiply(A, x, y, Ax, Aty)
-    return Px, Aty, Ax
+Rows = tuple[Array, Array, Array]  # starts, indices, entries
 
 
 class Errors(NamedTuple):
@@ -60,154 +43,133 @@ class Point(NamedTuple):
 
 @dataclass(frozen=True)
 class Program:
-    """Minimise ½xᵀPx + qᵀx subject to l ≤ Ax ≤ u. Every row has a finite bound, and no zero is stored."""
+    """Minimise ½xᵀPx + qᵀx subject to l ≤ Ax ≤ u. Every row has a finite bound."""
 
-    P: sp.csr_array
+    K: Rows  # what is below the diagonal of [[P, Aᵀ], [A, 0]], without zeros
+    curvature: Array  # P's diagonal
     q: Array
-    A: sp.csr_array
     l: Array
     u: Array
 
-    @cached_property
-    def matrices(self) -> tuple[Raw, Raw]:
-        return raw(self.P), raw(self.A)
+    @classmethod
+    def linear(cls, q: Array, A: Matrix, l: Array, u: Array) -> Program:
+        return cls(below_diagonal(None, A, np.arange(len(l))), np.zeros(len(q)), q, l, u)
 
     @cached_property
-    def _magnitudes(self) -> tuple[Raw, Raw]:
-        P, A = self.matrices
-        return (*P[:2], np.abs(P[2])), (*A[:2], np.abs(A[2]))
+    def general(self) -> int:
+        """The rows after this many have one entry each, so are bounds on a variable."""
+        others = np.flatnonzero(np.diff(self.K[0][len(self.q) :]) != 1)
+        return int(others[-1]) + 1 if len(others) else 0
 
     @cached_property
-    def curvature(self) -> Array:
-        return self.P.diagonal()
+    def bounds(self) -> tuple[Array, Array]:
+        """The variable and the entry in each of those rows."""
+        starts, indices, entries = self.K
+        first = starts[len(self.q) + self.general]
+        return indices[first:].astype(np.intp), entries[first:]
+
+    @cached_property
+    def diagonal(self) -> Array:
+        return np.concatenate([self.curvature, np.zeros(len(self.l))])
+
+    @property
+    def couplings(self) -> int:
+        """How many entries P has below its diagonal."""
+        return int(self.K[0][len(self.q)])
+
+    def block(self, first: int, last: int) -> sp.csr_array:
+        """These rows of K."""
+        starts, indices, entries = self.K
+        part = slice(starts[first], starts[last])
+        offsets = (starts[first : last + 1] - starts[first]).astype(np.int32)
+        return sp.csr_array(
+            (entries[part], indices[part].view(np.int32), offsets), (last - first, len(self.q))
+        )
+
+    def dense(self, first: int, last: int) -> Array:
+        """The same as an array, which is a view if they have no gaps."""
+        starts, _, entries = self.K
+        part, shape = entries[starts[first] : starts[last]], (last - first, len(self.q))
+        return part.reshape(shape) if len(part) == math.prod(shape) else self.block(first, last).toarray()
+
+    @cached_property
+    def A(self) -> sp.csr_array:
+        return self.block(len(self.q), len(self.diagonal))
+
+    @cached_property
+    def P(self) -> sp.csr_array:
+        below = self.block(0, len(self.q))
+        return sp.csr_array(below + below.T + sp.diags_array(self.curvature))
 
     @cached_property
     def saddle(self) -> sp.coo_array:
         """[[P, Aᵀ], [A, 0]]."""
-        (m, n), P, A = self.A.shape, self.P, self.A
-        row = n + row_numbers(A)
-        positions = (
-            np.concatenate([row_numbers(P), row, A.indices]),
-            np.concatenate([P.indices, A.indices, row]),
+        starts, indices, entries = self.K
+        rows, columns, every = (
+            row_numbers(starts),
+            indices.view(np.int32),
+            np.arange(len(self.q), dtype=np.int32),
         )
-        return sp.coo_array((np.concatenate([P.data, A.data, A.data]), positions), shape=(n + m, n + m))
+        positions = np.concatenate([rows, columns, every]), np.concatenate([columns, rows, every])
+        return sp.coo_array(
+            (np.concatenate([entries, entries, self.curvature]), positions), self.diagonal.shape * 2
+        )
 
     @cached_property
     def floors(self) -> tuple[float, float]:
         """Sizes of x and y that count as small, for conditions whose terms all vanish at the optimum."""
         primal, dual = _least(np.concatenate([self.l, self.u])), _least(self.q)
-        curvature = self.curvature
-        primal = min(primal, dual / curvature.max(initial=1.0))
-        return 1e-3 * primal, 1e-3 * min(dual, primal * curvature.max() if curvature.any() else 1.0)
-
-    def products(self, x: Array, y: Array) -> tuple[Array, Array, Array]:
-        """Px, Aᵀy and Ax."""
-        return _products(*self.matrices, x, y)
+        most = float(self.curvature.max())
+        primal = min(primal, dual / max(most, 1.0))
+        return 1e-3 * primal, 1e-3 * min(dual, primal * most if most > 0 else 1.0)
 
     def pressed(self, y: Array) -> Array:
         """The bound that each multiplier presses on."""
         return np.where(y > 0, self.u, np.where(y < 0, self.l, 0.0))
 
     def point(self, x: Array, y: Array) -> Point:
-        l, u = self.l, self.u
-        Px, stationarity, Ax = self.products(x, y)
-        curved, columns, rows = _products(*self._magnitudes, np.abs(x), np.abs(y))
-        residual, gap = kernels.errors(
-            self.q, l, u, self.floors, x, y, Px, Ax, stationarity, curved, columns, rows
+        K, n, both = self.K, len(x), np.concatenate((x, y))
+        product, terms = np.empty(len(both)), np.empty(len(both))
+        kernels.multiply_with_terms(K, self.diagonal, both, 0, n, product, terms)
+        Px, curved = product[:n].copy(), terms[:n].copy()
+        kernels.multiply_with_terms(K, self.diagonal, both, n, len(both), product, terms)
+        errors = Errors(
+            *kernels.errors(K, self.q, self.l, self.u, self.floors, both, Px, curved, product, terms)
         )
-        errors = Errors(residual, gap, kernels.complementarity(self.matrices[1], l, u, y, Ax, columns, rows))
-        return Point(x, y, Ax, stationarity, columns, rows, errors, errors.worst)
+        return Point(both[:n], both[n:], product[n:], product[:n], terms[:n], terms[n:], errors, errors.worst)
 
 
-@dataclass(frozen=True)
-class Units:
-    """The way back from a `Program` to the problem that it came from."""
-
-    variables: Array
-    rows: Array
-    objective: float
-    kept: Array  # a mask of the problem's rows
-
-    def x(self, x: Array) -> Array:
-        return self.variables * x
-
-    def y(self, y: Array) -> Array:
-        full = np.zeros(len(self.kept))
-        full[self.kept] = self.rows * y / self.objective
-        return full
+def below_diagonal(P: Matrix | None, A: Matrix, rows: Array) -> Rows:
+    """K, with these rows of A."""
+    n = A.shape[1]
+    # P is symmetric, so its transpose serves if that is already stored by rows.
+    sources = [(_by_rows(A), rows, n)]
+    if P is not None:
+        sources.insert(0, (_by_rows(P.T if sp.issparse(P) or P.flags.f_contiguous else P), np.arange(n), 0))
+    room = A.size + (0 if P is None else P.size // 2)
+    K = np.zeros(n + len(rows) + 1, np.uint64), np.empty(room, np.uint32), np.empty(room)
+    for matrix, chosen, at in sources:
+        kernels.append_rows(matrix, chosen, n, at, K)
+    return K[0], K[1][: K[0][-1]], K[2][: K[0][-1]]
 
 
-def equilibrate(problem: QP) -> tuple[Program, Units]:
-    """Drop the free rows, take out the user's units, and level what is left (Ruiz, 2001)."""
-    n = len(problem.q)
-    kept = np.isfinite(problem.l) | np.isfinite(problem.u)
-    l, u = problem.l[kept], problem.u[kept]
-    A = _by_rows(problem.A if kept.all() else problem.A[np.flatnonzero(kept)])
-    P = sp.csr_array((n, n)) if problem.P is None else _by_rows(problem.P)
-    curvature, entries = P.diagonal(), raw(A)
-    hints = _telling_bounds(l, u, needed=not (curvature.any() and problem.q.any()))
-    d, e, k = natural_units(curvature, problem.q, _sample(A), hints, np.arange(len(l)))
-    general, rows = np.diff(A.indptr) != 1, np.empty(len(l))
-    for _ in range(3):
-        # Bounds can take any scale, and no entry of a convex P exceeds its diagonal's.
-        columns = k * d * curvature
-        kernels.largest(entries, e * general, d, rows, columns)
-        d, e = d / _power_of_two(np.sqrt(d * columns)), e / _power_of_two(np.sqrt(e * rows))
-    kernels.largest(entries, e, d, rows, columns)
-    e = e / _power_of_two(e * rows)
-    kernels.rescale(raw(P), k * d, d)
-    kernels.rescale(entries, e, d)
-    return Program(P, k * d * problem.q, A, e * l, e * u), Units(d, e, k, kept)
+def row_numbers(starts: Array) -> Array:
+    return np.repeat(np.arange(len(starts) - 1, dtype=np.int32), np.diff(starts).astype(np.intp))
 
 
-def _telling_bounds(l: Array, u: Array, needed: bool) -> Array:
-    """For each row, a bound that hints at the size of x, or inf.
-
-    Huge bounds often stand for infinity and tiny ones for zero. They count only if nothing else does.
-    """
-    nearer = np.minimum(np.where(l == 0, np.inf, np.abs(l)), np.where(u == 0, np.inf, np.abs(u)))
-    plausible = (nearer > 1e-12) & ((nearer < 1e7) | (l > 0) | (u < 0))
-    return np.where(plausible, nearer, np.inf) if plausible.any() or not needed else nearer
+def _by_rows(matrix: Matrix) -> Rows:
+    """Read-only, like the problem's own arrays, so that one compiled kernel takes them all."""
+    if sp.issparse(matrix):
+        matrix = matrix.tocsr()
+        matrix.sort_indices()
+        starts, indices, entries = matrix.indptr, matrix.indices, matrix.data.view()
+    else:
+        starts, indices, entries = np.arange(len(matrix) + 1) * matrix.shape[1], np.empty(0), matrix.ravel()
+    entries.flags.writeable = False
+    return starts.astype(np.uint64), indices.astype(np.uint32), entries
 
 
 def _least(values: Array) -> float:
     """The smallest magnitude, up to one, that is not a stray bit of rounding."""
     sizes = np.abs(values)
     return float(sizes[sizes > 1e-10 * min(sizes[np.isfinite(sizes)].max(initial=0.0), 1.0)].min(initial=1.0))
-
-
-def _power_of_two(sizes: Array) -> Array:
-    return np.exp2(np.round(np.log2(np.where(sizes > 0, sizes, 1.0))))
-
-
-def row_numbers(matrix: sp.csr_array) -> Array:
-    return np.repeat(np.arange(matrix.shape[0], dtype=np.int32), np.diff(matrix.indptr))
-
-
-def _by_rows(matrix: Matrix) -> sp.csr_array:
-    """A copy without zeros."""
-    if sp.issparse(matrix):
-        copy = matrix.tocsr(copy=True)
-        copy.eliminate_zeros()
-        return copy
-    # SciPy's own conversion goes through coordinates, at several times the cost.
-    present, starts = matrix != 0, np.zeros(len(matrix) + 1, np.int32)
-    np.cumsum(present.sum(axis=1, dtype=np.int32), out=starts[1:])
-    indices = np.broadcast_to(np.arange(matrix.shape[1], dtype=np.int32), matrix.shape)[present]
-    return sp.csr_array((matrix[present], indices, starts), shape=matrix.shape)
-
-
-def _sample(A: sp.csr_array) -> Matrix:
-    """A large dense matrix, thinned at random but alike on every call."""
-    m, n = A.shape
-    if A.nnz <= max(_ALWAYS_READ, 0.15 * m * n):
-        return A
-    lengths, rng = np.diff(A.indptr), np.random.default_rng(0)
-    in_rows = (A.indptr[:-1] + lengths * rng.random((_SAMPLED_PER_LINE, m))).astype(np.intp)[:, lengths > 0]
-    anywhere = rng.integers(A.nnz, size=_SAMPLED_PER_LINE * n)
-    chosen = np.concatenate([in_rows.ravel(), anywhere])
-    # A column that the draw has all but missed gives every entry.
-    missed = np.bincount(A.indices[chosen], minlength=n) < 2
-    chosen = np.union1d(chosen, np.flatnonzero(missed.take(A.indices)) if missed.any() else chosen)
-    rows = np.searchsorted(A.indptr, chosen, "right") - 1
-    return sp.coo_array((A.data[chosen], (rows, A.indices[chosen])), shape=A.shape)

@@ -26,9 +26,14 @@ def surely_feasible(program: Program, point: Point) -> bool:
 def surely_bounded(program: Program, point: Point) -> bool:
     """The same for stationarity, which leaves no room for a descent ray."""
     curved = program.curvature > 0
-    if program.P.nnz == curved.sum() and not program.q[~curved].any():
+    if not program.couplings and not program.q[~curved].any():
         return True  # a sum of squares
     imbalance = np.abs(point.stationarity) + EPS * point.columns
+    # No ray moves a variable that has both bounds, and a bound's multiplier absorbs a smaller imbalance.
+    bounds, rows = program.bounds, slice(program.general, None)
+    boxed = np.isfinite(program.u[rows] - program.l[rows])
+    absorbed = np.bincount(bounds[0], np.where(boxed, np.inf, np.abs(bounds[1] * point.y[rows])), len(curved))
+    imbalance[imbalance < absorbed] = 0.0
     return bool(not program.q.any() or imbalance.max() <= 1e-10 * np.abs(program.q).max())
 
 
@@ -38,8 +43,7 @@ def least_violation(program: Program, run: Run, careful: bool) -> tuple[Array | 
     if m == 0:
         return np.zeros(n), None
     identity = sp.eye_array(m)
-    elastic = Program(
-        sp.csr_array((n + 2 * m, n + 2 * m)),
+    elastic = Program.linear(
         np.concatenate([np.zeros(n), np.ones(2 * m)]),
         sp.block_array(
             [[program.A, identity, -identity], [None, identity, None], [None, None, identity]],
@@ -69,8 +73,7 @@ def descent_ray(program: Program, run: Run, careful: bool) -> Array | None:
         np.concatenate([np.where(np.isfinite(bound), 0.0, bound), np.zeros(curved.shape[0])])
         for bound in (program.l, program.u)
     )
-    cone = Program(
-        sp.csr_array((n, n)),
+    cone = Program.linear(
         program.q,
         sp.vstack([rows, sp.eye_array(n)], format="csr"),
         np.concatenate([l, -np.ones(n)]),
