@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +15,6 @@ from scipy.spatial.distance import cdist
 from karush.problems import arrays
 from karush.problems.arrays import Array
 from karush.problems.errors import InputError
-from karush.problems.threads import in_slices
 
 MODELS = ("exponential", "gaussian", "spherical", "matern")
 _SMOOTHEST = 30.0  # beyond it the Bessel function overflows where the correlation is not yet 1
@@ -30,12 +30,12 @@ def _exp(exponents: Array) -> Array:
 def _distances(a: Array, b: Array, out: Array) -> None:
     """Between the rows of each matrix in the stack `a` and those of its partner in `b`."""
     if len(a) == 1:
-        cdist(a[0], b[0], out=out[0])
-        return
-    out[:] = 0.0
-    for axis in range(a.shape[2]):
-        steps = a[:, :, None, axis] - b[:, None, :, axis]
-        out += np.square(steps, out=steps)
+        cdist(a[0], b[0], "sqeuclidean", out=out[0])
+    else:
+        out[:] = 0.0
+        for axis in range(a.shape[2]):
+            steps = a[:, :, None, axis] - b[:, None, :, axis]
+            out += np.square(steps, out=steps)
     np.sqrt(out, out=out)
 
 
@@ -85,23 +85,17 @@ class Covariance:
     def variogram(self, h: Any) -> Array:
         return self.total - self(h)
 
-    def correlations(self, a: Array, b: Array, by: Arithmetic = NUMPY) -> Array:
+    def correlations(self, a: Array, b: Array, by: Arithmetic = NUMPY, out: Array | None = None) -> Array:
         """C/C(0) between the rows of `a` and of `b`, or between two stacks of such rows."""
-        if a.ndim == 3 and len(a) != 1:
-            result = np.empty((len(a), a.shape[1], b.shape[1]))
-            by.distances(a, b, result)
-            return self.correlate(result, by.exp)
-        if a.ndim == 3:
-            return self.correlations(a[0], b[0], by)[None]
-        result, step = np.empty((len(a), len(b))), 1 + _IN_CACHE // max(len(b), 1)
-
-        def work(share: slice) -> None:
-            for first in range(share.start, share.stop, step):
-                part = slice(first, min(first + step, share.stop))
-                by.distances(a[None, part], b[None], result[None, part])
-                result[part] = self.correlate(result[part], by.exp)
-
-        in_slices(work, len(a), COST * result.size)
+        result = np.empty((*a.shape[:-1], b.shape[-2])) if out is None else out
+        a, b, filled = (a, b, result) if a.ndim == 3 else (a[None], b[None], result[None])
+        height = 1 + _IN_CACHE // max(b.shape[1], 1)
+        depth = max(1, height // max(a.shape[1], 1))
+        for stack, row in product(range(0, len(a), depth), range(0, a.shape[1], height)):
+            part = np.s_[stack : stack + depth, row : row + height]
+            h = np.empty(filled[part].shape)
+            by.distances(a[part], b[part[0]], h)
+            filled[part] = self.correlate(h, by.exp)
         return result
 
     def correlate(self, h: Array, exp: InPlace = _exp) -> Array:

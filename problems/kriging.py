@@ -17,6 +17,7 @@ from karush.problems.errors import InputError
 from karush.problems.kriging_evidence import gather
 from karush.problems.kriging_samples import Mean, Samples, coordinates
 from karush.problems.problem import Problem, Shape, Values
+from karush.problems.threads import threads_in
 
 
 class Kriging(Problem):
@@ -108,7 +109,7 @@ class Kriging(Problem):
 
     def _weights(self) -> Array:
         weights, doubt = self.samples.empty_weights(len(self.targets)), np.empty(len(self.targets))
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), threads_in("slices"):
             for block, found in gather(self.samples, self.targets, ["weights"], TOL):
                 weights[block] = self.samples.shared(found["near"], found["weights"])
                 doubt[block] = found["weights_doubt"] / np.abs(found["weights"]).max(axis=1, initial=1.0)
@@ -117,7 +118,7 @@ class Kriging(Problem):
     def predict(self, values: Values, X: Any) -> Array:
         places, samples = self._places("X", X), self.samples
         estimate, doubt = samples.base(places).copy(), np.zeros(len(places))
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), threads_in("slices"):
             for block, found in gather(samples, places, ["estimate"], TOL):
                 estimate[block] += found["estimate"]
                 scale = kriging_certificate.estimate_scale(samples, found["estimate"])

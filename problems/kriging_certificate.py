@@ -14,6 +14,7 @@ from karush.problems.kriging_evidence import Equations, Evidence, gather
 from karush.problems.kriging_samples import Samples
 from karush.problems.problem import Values
 from karush.problems.rounding import EPS, ROUNDING, ratio
+from karush.problems.threads import threads_in
 
 ILL_CONDITIONED = "the system is too ill-conditioned for double precision: add a nugget"
 _FLOOR, _SUM_FLOOR = 1e-2, 1e-6  # of the variogram's level, under one variance and under their mean
@@ -39,6 +40,7 @@ def variance_scale(samples: Samples, variance: Array) -> Array:
     return np.maximum(variance, _FLOOR * samples.level)
 
 
+@threads_in("slices")
 def certify(samples: Samples, targets: Array, values: Values, tol: float) -> Certificate:
     total, base = samples.covariance.total, samples.base(targets)
     remedy = ILL_CONDITIONED + (", or more neighbors" if samples.local and samples.terms > 1 else "")

@@ -11,10 +11,10 @@ from collections.abc import Collection, Iterator
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg.blas import dgemm, dtrmm
 
 from karush.problems.arrays import Array
-from karush.problems.kriging_samples import Samples, blocks, inverses
+from karush.problems.kriging_samples import Samples, inverses, strips
+from karush.problems.threads import in_slices
 
 # By name, one row for each target. "estimate" is less the base, "variance" is in units of C(0), "weights"
 # are on the sites in "near", and each has its "..._doubt".
@@ -26,16 +26,6 @@ def _norm(array: Array) -> Array:
     return np.sqrt(np.einsum("...k,...k->...", array, array))
 
 
-def _times(a: Array, b: Array) -> Array:
-    """a @ b for stacks. One large product goes to SciPy's BLAS, since NumPy's threads would fight its own."""
-    if len(a) > 1:
-        return a @ b
-    (left, flip_a), (right, flip_b) = (
-        (m, False) if m.flags.f_contiguous else (m.T, True) for m in (b[0].T, a[0].T)
-    )
-    return dgemm(1.0, left, right, trans_a=flip_a, trans_b=flip_b).T[None]
-
-
 class Equations:
     """The equations of a stack of neighbourhoods, each a row of `near`."""
 
@@ -43,7 +33,9 @@ class Equations:
         self.samples, self.near, self.sites = samples, near, samples.sites[near]
         self.K = K = samples.matrices(self.sites)
         self.M = M = inverses(K)
-        defect = _times(K, M)
+        defect, size = np.empty_like(K), K.shape[1]
+        is_alone = len(K) == 1  # a stack has a thread to itself already
+        in_slices(lambda rows: np.matmul(K[:, rows], M, out=defect[:, rows]), size, is_alone * size**3 // 8)
         np.einsum("sii->si", defect)[:] -= 1.0
         self.defect = _norm(defect.reshape(len(K), 1, -1))
         self.rows = _norm(M)
@@ -52,16 +44,16 @@ class Equations:
         self.z, (self.dual, self.dual_residual) = z, self._solve(z)
 
     def _solve(self, sides: Array) -> tuple[Array, Array]:
-        x = _times(sides, self.M.mT)
-        x += _times(sides - _times(x, self.K), self.M.mT)
-        return x, sides - _times(x, self.K)
+        x = sides @ self.M.mT
+        x += (sides - x @ self.K) @ self.M.mT
+        return x, sides - x @ self.K
 
     def careful(self, targets: Array) -> Evidence:
         """From each target's own weights, in forms whose error is of second order in the residual."""
         noise, k = self.samples.noise, self.samples.size
         sides = self.samples.right_sides(self.sites, targets)
         x, residual = self._solve(sides)
-        step, reach = _times(residual, self.M.mT), 1 + _norm(x)
+        step, reach = residual @ self.M.mT, 1 + _norm(x)
         found = {
             "estimate": np.vecdot(x, self.z) + np.vecdot(residual, self.dual),
             "estimate_doubt": noise * reach * _norm(self.dual) + 2 * _norm(step) * _norm(self.dual_residual),
@@ -78,10 +70,13 @@ class Equations:
         return {name: part.reshape(-1, *part.shape[2:]) for name, part in found.items()}
 
     @cached_property
-    def _triangle(self) -> Array:
-        """T with sᵀTs = sᵀMs, at half the cost."""
+    def _triangle(self) -> list[tuple[slice, Array]]:
+        """Strips of a block-triangular T with sᵀTs = sᵀMs, at half the cost."""
         M = self.M[0]
-        return np.asfortranarray(np.tril(M + M.T, -1) + np.diag(M.diagonal()))
+        return [
+            (rows, np.hstack([M[rows, : rows.start] + M[: rows.start, rows].T, M[rows, rows]]))
+            for rows in strips(len(M))
+        ]
 
     @cached_property
     def _softness(self) -> float:
@@ -93,14 +88,16 @@ class Equations:
         """For one shared neighbourhood, from the dual form and a bound on the weights, which are not formed."""
         noise, k = self.samples.noise, self.samples.size
         sides = self.samples.right_sides(self.sites[0], targets)
-        products = _times(sides[None], np.vstack([self.dual[0], self.M[0, k:]]).T[None])[0]
+        products = sides @ np.vstack([self.dual[0], self.M[0, k:]]).T
         reach = (1 + _norm(sides[:, k:])) * (2 + self._softness) + _norm(products[:, 1:])
         found = {
             "estimate": products[:, 0],
             "estimate_doubt": reach * (noise * _norm(self.dual) + _norm(self.dual_residual)).item(),
         }
         if variances:
-            found["variance"] = 1 - np.vecdot(dtrmm(1.0, self._triangle, sides.T, lower=1).T, sides)
+            found["variance"] = 1 - sum(
+                np.vecdot(sides[:, : rows.stop] @ strip.T, sides[:, rows]) for rows, strip in self._triangle
+            )
             typical = self.defect.item() / np.sqrt(k)
             found["variance_doubt"] = reach * (noise * reach + typical * _norm(sides))
         return found
@@ -110,28 +107,23 @@ def gather(
     samples: Samples, targets: Array, names: Collection[str], accuracy: float
 ) -> Iterator[tuple[slice, Evidence]]:
     """Evidence on the named parts, block by block, by the quick way wherever that reaches `accuracy`."""
-    if samples.local:
-        width = max((samples.size + samples.terms) ** 2, len(samples.site_of) * ("weights" in names))
-        for block in blocks(len(targets), width):
-            shares = samples.side_by_side(
-                lambda places: Equations(samples, samples.nearest(places)).careful(places[:, None]),
-                targets[block],
-            )
-            yield block, {name: np.concatenate([share[name] for share in shares]) for name in shares[0]}
-        return
-    equations = Equations(samples, samples.nearest(targets[:1]))
-    for block in blocks(
-        len(targets), len(samples.site_of) if "weights" in names else samples.size, least=512
-    ):
-        if "weights" in names or equations.unsound.any():
-            yield block, equations.careful(targets[None, block])
-            continue
-        found = equations.quick(targets[block], "variance" in names)
+    shared = None if samples.local else Equations(samples, samples.nearest(targets[:1]))
+
+    def work(places: Array) -> Evidence:
+        if shared is None:
+            return Equations(samples, samples.nearest(places)).careful(places[:, None])
+        if "weights" in names or shared.unsound.any():
+            return shared.careful(places[None])
+        found = shared.quick(places, "variance" in names)
         clear = found["estimate_doubt"] <= accuracy * samples.spread
         if "variance" in names:
             clear &= found["variance_doubt"] <= accuracy * found["variance"]
         if not clear.all():
-            better = equations.careful(targets[block][None, ~clear])
+            better = shared.careful(places[None, ~clear])
             for name, part in found.items():
                 part[~clear] = better[name]
-        yield block, found
+        return found
+
+    for block in samples.blocks(len(targets), len(samples.site_of) * ("weights" in names)):
+        shares = samples.side_by_side(work, targets[block])
+        yield block, {name: np.concatenate([share[name] for share in shares]) for name in shares[0]}

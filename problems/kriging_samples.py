@@ -2,26 +2,27 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.linalg.lapack import dgesv
+from scipy.linalg.lapack import dgetrf, dgetrs
 from scipy.spatial import KDTree
 
 from karush.problems import arrays
 from karush.problems.arrays import Array
 from karush.problems.covariance import COST, NUMPY, Arithmetic, Covariance
 from karush.problems.errors import InputError
+from karush.problems.median import median
 from karush.problems.rounding import EPS, ROUNDING
-from karush.problems.threads import in_slices
+from karush.problems.threads import factor_threads, in_slices, thread_count
 
 Mean = str | float | Callable[[Array], Any]
 _Part = TypeVar("_Part")
 _BLOCK_ENTRIES = 1 << 19
-_SMALL_SYSTEM = 64  # LAPACK solves one of these on the calling thread
 _LARGEST_SYSTEM = 10_000
 _MOST_WEIGHTS = 200_000_000
 
@@ -42,6 +43,22 @@ def blocks(count: int, entries_each: int, least: int = 1) -> Iterator[slice]:
     return (slice(first, first + height) for first in range(0, count, height))
 
 
+def strips(size: int) -> list[slice]:
+    """Rows of a triangular matrix, so few at a time that products with them skip nearly all its zeros."""
+    count = math.ceil(math.sqrt(size / 9))
+    return [slice(k * size // count, (k + 1) * size // count) for k in range(count)]
+
+
+def _distinct(points: Array) -> tuple[Array, Array, Array, Array]:
+    """What np.unique gives for rows, with every option, in a fraction of its time."""
+    order = np.lexsort(points.T[::-1])
+    ordered = points[order]
+    is_new = np.concatenate([[True], (ordered[1:] != ordered[:-1]).any(axis=1)])
+    site_of = np.empty_like(order)
+    site_of[order] = is_new.cumsum() - 1
+    return ordered[is_new], order[is_new], site_of, np.bincount(site_of)
+
+
 class Samples:
     """`sites` are the distinct points, sorted, so that row order changes nothing. `residuals` are their
     mean values less `base`: the known mean, or else the median, which takes out any offset."""
@@ -50,10 +67,8 @@ class Samples:
         self, points: Array, values: Array, covariance: Covariance, mean: Mean, neighbors: int | None
     ) -> None:
         self.covariance, self.mean = covariance, mean
-        self.sites, self.first_row, self.site_of, self.copies = np.unique(
-            points + 0.0, axis=0, return_index=True, return_inverse=True, return_counts=True
-        )
-        self._median = float(np.median(values))
+        self.sites, self.first_row, self.site_of, self.copies = _distinct(points + 0.0)
+        self._median = float(median(values))
         self.row_residuals = values - self.base(points)
         self.residuals = np.bincount(self.site_of, self.row_residuals) / self.copies
         self.size = min(neighbors or len(self.sites), len(self.sites))  # of one target's neighbourhood
@@ -115,9 +130,15 @@ class Samples:
             return np.broadcast_to(np.arange(self.size), (len(targets), self.size))
         return self.tree.query(targets, self.size)[1].reshape(len(targets), -1)
 
+    def blocks(self, targets: int, kept: int = 0) -> Iterator[slice]:
+        """Targets that fit in memory together, if `kept` entries stay for each."""
+        if self.local:
+            return blocks(targets, max((self.size + self.terms) ** 2, kept))
+        return blocks(targets, max(self.size, kept), least=512 * (1 if kept else max(4, thread_count())))
+
     def side_by_side(self, work: Callable[[Array], _Part], targets: Array) -> list[_Part]:
-        """`work` on consecutive shares of targets that have a neighbourhood each."""
-        entries = COST * len(targets) * self.size**2 * (self.size <= _SMALL_SYSTEM)
+        """`work` on consecutive shares of the targets."""
+        entries = COST * len(targets) * self.size ** (2 if self.local else 1)
         return in_slices(lambda share: work(targets[share]), len(targets), entries)
 
     def drift(self, sites: Array, places: Array) -> Array:
@@ -131,14 +152,18 @@ class Samples:
 
     def right_sides(self, sites: Array, targets: Array, by: Arithmetic = NUMPY) -> Array:
         """(c, f) for each target, in units of C(0)."""
-        parts = self.covariance.correlations(targets, sites, by), self.drift(sites, targets)
-        return np.concatenate(parts, axis=-1)
+        k = sites.shape[-2]
+        sides = np.empty((*targets.shape[:-1], k + self.terms))
+        self.covariance.correlations(targets, sites, by, sides[..., :k])
+        sides[..., k:] = self.drift(sites, targets)
+        return sides
 
     def matrices(self, sites: Array, by: Arithmetic = NUMPY) -> Array:
         """[[C, F], [Fᵀ, 0]] for each of a stack of neighbourhoods."""
         k = sites.shape[1]
         K = np.zeros((len(sites), k + self.terms, k + self.terms))
-        K[:, :k, :k], K[:, :k, k:] = self.covariance.correlations(sites, sites, by), self.drift(sites, sites)
+        self.covariance.correlations(sites, sites, by, K[:, :k, :k])
+        K[:, :k, k:] = self.drift(sites, sites)
         K[:, k:, :k] = K[:, :k, k:].mT
         return K
 
@@ -177,10 +202,27 @@ class Samples:
 
 def inverses(matrices: Array) -> Array:
     """The inverse of each matrix, and NaN for one that is exactly singular."""
-    if len(matrices) == 1:  # it may be large: see `kriging_evidence._times`
-        *_, inverse, failed = dgesv(matrices[0], np.eye(matrices.shape[1], order="F"), overwrite_b=1)
-        return np.full_like(matrices, np.nan) if failed else inverse[None]
+    if len(matrices) == 1:
+        return _inverse(matrices[0])[None]
     try:
         return np.linalg.inv(matrices)
     except np.linalg.LinAlgError:
         return np.concatenate([inverses(half) for half in np.array_split(matrices, 2)])
+
+
+def _inverse(matrix: Array) -> Array:
+    """Of one that may be large, on every core."""
+    size = len(matrix)
+    with factor_threads(size**3 / 3):
+        factors, pivots, failed = dgetrf(matrix)
+    if failed:
+        return np.full_like(matrix, np.nan)
+    inverse = np.eye(size, order="F")
+
+    def solve(
+        columns: slice,
+    ) -> None:  # SciPy renumbers the pivots while it works, so each thread has its own
+        inverse[:, columns] = dgetrs(factors, pivots.copy(), inverse[:, columns], overwrite_b=1)[0]
+
+    in_slices(solve, size, size**3 // 8)
+    return inverse

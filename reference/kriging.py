@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from numba import njit
-from scipy.linalg import lapack, qr, solve_triangular
-from scipy.linalg.blas import dgemm, dtrmm
+from scipy.linalg import lapack
 
 from karush.problems.arrays import Array
 from karush.problems.covariance import Arithmetic
 from karush.problems.kriging import Kriging
 from karush.problems.kriging_certificate import ILL_CONDITIONED
-from karush.problems.kriging_samples import Samples, blocks
+from karush.problems.kriging_samples import Samples, strips
 from karush.problems.rounding import EPS
 from karush.problems.solution import Solution
+from karush.problems.threads import factor_threads, threads_in
 from karush.reference.kernel_exp import fast_exp
 from karush.reference.run import Run
 
@@ -44,15 +45,11 @@ _COMPILED = Arithmetic(lambda a, b, out: _fill_distances(a.copy(), b.mT.copy(), 
 def factored(problem: Kriging, run: Run) -> Solution:
     """Stream the targets in blocks, each of which counts as an iteration."""
     samples, targets = problem.samples, problem.targets
-    if samples.local:
-        krige, sound = _nearest(samples), True
-        pending = list(blocks(len(targets), (samples.size + samples.terms) ** 2))
-    else:
-        krige, sound = _shared(samples)
-        pending = list(blocks(len(targets), samples.size, least=512))
+    krige, sound = (partial(_nearest, samples), True) if samples.local else _shared(samples)
+    pending = list(samples.blocks(len(targets)))
     estimate, variance = samples.base(targets).copy(), np.ones(len(targets))
     for block, _ in zip(pending, run.steps(len(pending)), strict=False):
-        centred, variance[block] = krige(targets[block])
+        centred, variance[block] = np.concatenate(samples.side_by_side(krige, targets[block]), axis=1)
         estimate[block] += centred
     values = {"estimate": estimate, "variance": samples.covariance.total * np.maximum(variance, 0.0)}
     return (
@@ -66,51 +63,43 @@ def whitener(samples: Samples) -> tuple[Array, bool]:
     while True:
         C = samples.covariance.correlations(samples.sites, samples.sites, _COMPILED)
         C.flat[:: count + 1] += nugget
-        L, failed = lapack.dpotrf(C.T, lower=1, overwrite_a=1)
-        if not failed:
-            T = lapack.dtrtri(L, lower=1, overwrite_c=1)[0]
-            return T, not nugget and EPS * np.einsum("ij,ij->", T, T) < 1e-3
+        with factor_threads(count**3 / 3):
+            L, failed = lapack.dpotrf(C.T, lower=1, overwrite_a=1)
+            if not failed:
+                T = lapack.dtrtri(L, lower=1, overwrite_c=1)[0]
+                return T, not nugget and EPS * np.einsum("ij,ij->", T, T) < 1e-3
         nugget = 100 * nugget or count * EPS
 
 
+@threads_in("slices")
 def _shared(samples: Samples) -> tuple[Kriger, bool]:
     """After whitening, simple kriging is a dot product and the unknown mean is a least-squares fit."""
     sites = samples.sites
     T, sound = whitener(samples)
-    white = dtrmm(1.0, T, np.column_stack([samples.residuals, samples.drift(sites, sites)]), lower=1)
-    z = white[:, 0]
-    Q, R = qr(white[:, 1:], mode="economic")
-    trend = z @ Q
-    directions = np.asfortranarray(np.column_stack([z, Q]))
+    z, (Q, R) = T @ samples.residuals, np.linalg.qr(T @ samples.drift(sites, sites))
+    trend, directions, R_inverse = z @ Q, np.column_stack([z, Q]), np.linalg.inv(R)
 
     def krige(targets: Array) -> tuple[Array, Array]:
-        c = dtrmm(
-            1.0, T, samples.covariance.correlations(targets, sites, _COMPILED).T, lower=1, overwrite_b=1
-        )
-        products = dgemm(
-            1.0, directions, c, trans_a=1
-        )  # SciPy's BLAS throughout: two thread pools would fight
+        c = samples.covariance.correlations(targets, sites, _COMPILED)
+        products, explained = np.zeros((len(c), 1 + len(R))), np.zeros(len(c))
+        for rows in strips(len(T)):
+            white = c[:, : rows.stop] @ T[rows, : rows.stop].T
+            products += white @ directions[rows]
+            explained += np.vecdot(white, white)
         # What simple kriging's weights leave of the mean's terms, which costs variance to make up.
-        unmet = solve_triangular(R, samples.drift(sites, targets).T, trans="T") - products[1:]
-        estimate = products[0] + np.einsum("p,pt->t", trend, unmet)
-        return estimate, 1 - np.einsum("kt,kt->t", c, c) + np.einsum("pt,pt->t", unmet, unmet)
+        unmet = samples.drift(sites, targets) @ R_inverse - products[:, 1:]
+        return products[:, 0] + unmet @ trend, 1 - explained + np.vecdot(unmet, unmet)
 
     return krige, sound
 
 
-def _nearest(samples: Samples) -> Kriger:
-    def krige(targets: Array) -> tuple[Array, Array]:
-        near = samples.nearest(targets)
-        sites = samples.sites[near]
-        K, sides = (
-            samples.matrices(sites, _COMPILED),
-            samples.right_sides(sites, targets[:, None], _COMPILED).mT,
-        )
-        try:
-            x = np.linalg.solve(K, sides)
-        except np.linalg.LinAlgError:
-            x = np.linalg.pinv(K, hermitian=True) @ sides
-        weights = x[:, : samples.size, 0]
-        return np.vecdot(weights, samples.residuals[near]), 1 - np.vecdot(x[..., 0], sides[..., 0])
-
-    return lambda targets: tuple(np.concatenate(samples.side_by_side(krige, targets), axis=1))
+def _nearest(samples: Samples, targets: Array) -> tuple[Array, Array]:
+    near = samples.nearest(targets)
+    sites = samples.sites[near]
+    K, sides = samples.matrices(sites, _COMPILED), samples.right_sides(sites, targets[:, None], _COMPILED).mT
+    try:
+        x = np.linalg.solve(K, sides)
+    except np.linalg.LinAlgError:
+        x = np.linalg.pinv(K, hermitian=True) @ sides
+    weights = x[:, : samples.size, 0]
+    return np.vecdot(weights, samples.residuals[near]), 1 - np.vecdot(x[..., 0], sides[..., 0])
