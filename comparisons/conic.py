@@ -27,6 +27,8 @@ from karush.problems.scaling import natural_units
 from karush.problems.solution import Status
 from karush.reference.run import Run
 
+_POLISHABLE = 1e-4
+
 
 @dataclass(frozen=True)
 class ConicPoint:
@@ -52,6 +54,10 @@ class ConicProgram:
     @property
     def is_qp(self) -> bool:
         return self.dims.zero + self.dims.nonneg == len(self.b)
+
+    @cached_property
+    def upper_P(self) -> Matrix:
+        return sp.triu(self.P, format="csc")
 
     @cached_property
     def qp(self) -> QP:
@@ -217,7 +223,7 @@ def _clarabel(program: ConicProgram, run: Run, tol: float) -> ConicPoint:
     settings.time_limit = max(run.seconds_left, 1e-9)
     settings.max_iter = 200 if run.max_iter is None else run.max_iter
     cones = dims_to_solver_cones(program.dims)
-    P, A = sp.triu(program.P, format="csc"), sp.csc_array(program.A)
+    P, A = program.upper_P, sp.csc_array(program.A)
     raw = clarabel.DefaultSolver(P, program.c, A, program.b, cones, settings).solve()
     said = str(raw.status)
     claims: dict[str, Status] = {
@@ -233,27 +239,12 @@ def _clarabel(program: ConicProgram, run: Run, tol: float) -> ConicPoint:
 def _osqp(program: ConicProgram, run: Run, tol: float) -> ConicPoint:
     if not program.is_qp:
         raise NotApplicable("OSQP takes only linear and quadratic programs")
-    lower = np.where(np.arange(len(program.b)) < program.dims.zero, program.b, -np.inf)
     tol = max(10 * tol, 1e-11)
-    settings: dict[str, Any] = {"eps_abs": tol, "eps_rel": tol, "eps_prim_inf": tol, "eps_dual_inf": tol}
-    settings["max_iter"] = 20_000 if run.max_iter is None else max(run.max_iter, 1)
-    if math.isfinite(run.seconds_left):
-        settings["time_limit"] = max(run.seconds_left, 1e-9)
-    solver = osqp.OSQP()
-    with contextlib.redirect_stdout(io.StringIO()):  # OSQP prints even when told not to
-        P, A = sp.csc_matrix(sp.triu(program.P)), sp.csc_matrix(program.A)
-        solver.setup(
-            P,
-            program.c,
-            A,
-            lower,
-            program.b,
-            verbose=False,
-            polishing=True,
-            polish_refine_iter=10,
-            **settings,
-        )
-        raw = solver.solve(raise_error=False)
+    # Polishing is exact once the active rows are known, which is long before the iterates are accurate.
+    is_hasty = tol > 1e-11 and run.max_iter is None
+    raw = _run_osqp(program, run, _POLISHABLE if is_hasty else tol, tol)
+    if is_hasty and raw.info.status.startswith("solved") and not _is_polished(program, raw, tol):
+        raw = _run_osqp(program, run, tol, tol)
     said, steps = raw.info.status, raw.info.iter
     if said == "interrupted":
         raise KeyboardInterrupt
@@ -264,6 +255,31 @@ def _osqp(program: ConicProgram, run: Run, tol: float) -> ConicPoint:
     if said == "solved":
         return ConicPoint("optimal", np.array(raw.x), np.array(raw.y), steps)
     return ConicPoint("inaccurate", np.array(raw.x), np.array(raw.y), steps, f"OSQP stopped with: {said}")
+
+
+def _run_osqp(program: ConicProgram, run: Run, tol: float, ray_tol: float) -> Any:
+    lower = np.where(np.arange(len(program.b)) < program.dims.zero, program.b, -np.inf)
+    settings: dict[str, Any] = {"verbose": False, "polishing": True, "polish_refine_iter": 10}
+    settings |= {"eps_abs": tol, "eps_rel": tol, "eps_prim_inf": ray_tol, "eps_dual_inf": ray_tol}
+    settings["max_iter"] = 20_000 if run.max_iter is None else max(run.max_iter, 1)
+    if math.isfinite(run.seconds_left):
+        settings["time_limit"] = max(run.seconds_left, 1e-9)
+    solver = osqp.OSQP()
+    with contextlib.redirect_stdout(io.StringIO()):  # OSQP prints even when told not to
+        P, A = sp.csc_matrix(program.upper_P), sp.csc_matrix(program.A)
+        solver.setup(P, program.c, A, lower, program.b, **settings)
+        return solver.solve(raise_error=False)
+
+
+def _is_polished(program: ConicProgram, raw: Any, tol: float) -> bool:
+    """Whether it meets OSQP's own tests at `tol`, without their absolute allowance."""
+    if raw.info.status != "solved" or raw.info.status_polish != 1:
+        return False
+    rows, pulls = program.A @ raw.x, np.concatenate([program.c, program.P @ raw.x])
+    return bool(
+        raw.info.prim_res <= tol * np.abs(rows).max(initial=0.0)
+        and raw.info.dual_res <= tol * np.abs(pulls).max()
+    )
 
 
 BACKENDS = {"clarabel": _clarabel, "osqp": _osqp}

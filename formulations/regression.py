@@ -8,10 +8,12 @@ from weakref import WeakKeyDictionary
 import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
+from scipy.linalg.lapack import dgeqrt
 
 from karush.problems.arrays import Array, Matrix, dense
 from karush.problems.errors import NotApplicable
 from karush.problems.regression import Regression
+from karush.problems.threads import factor_threads
 
 _WIDEST_DENSE = 1000  # for sparse data, whose QR factor is dense
 _MOST_ENTRIES = 20_000_000
@@ -58,9 +60,14 @@ def _triangle(problem: Regression) -> Rows:
     height = max(4 * p, 2000)
     for start in range(0, n, height):
         rows = slice(start, start + height)
-        block = np.column_stack([dense(X[rows]), problem.y[rows]]) - anchor
-        block = np.column_stack([np.ones((len(block), first)), block]) * root[rows, None]
-        triangle = np.linalg.qr(np.vstack([triangle, block]), mode="r")
+        stack = np.empty((len(triangle) + len(root[rows]), first + p + 1), order="F")
+        stack[: len(triangle)], block = triangle, stack[len(triangle) :]
+        block[:, :first], block[:, first:-1], block[:, -1] = 1.0, dense(X[rows]), problem.y[rows]
+        block[:, first:] -= anchor
+        block *= root[rows, None]
+        # The recursive QR, which on a tall block is several times as fast as the usual one.
+        with factor_threads(stack.size * p):
+            triangle = np.triu(dgeqrt(min(32, *stack.shape), stack, overwrite_a=1)[0][: stack.shape[1]])
     triangle[0, first:] += triangle[0, 0] * anchor
     return Rows(triangle[:, first:-1], triangle[:, -1], triangle[:, 0] if first else None)
 
