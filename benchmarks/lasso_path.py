@@ -11,7 +11,7 @@ import skglm
 from sklearn import linear_model
 
 import karush as kr
-from benchmarks.lasso import regression
+from benchmarks.lasso import by_adelie, regression
 from benchmarks.race import Race, run, small_gap
 
 
@@ -31,6 +31,7 @@ def race(X: Any, y: Any, last: float) -> Race:
         "skglm": lambda tol: skglm.Lasso(tol=tol, fit_intercept=False).path(X, y, alphas)[1],
         "celer": lambda tol: celer.celer_path(X, y, "lasso", alphas=alphas, tol=tol, prune=True)[1],
         "scikit-learn": lambda tol: linear_model.lasso_path(X, y, alphas=alphas, tol=tol, max_iter=10**5)[1],
+        "adelie": lambda tol: by_adelie("gaussian", X, y, lams, False, tol)[0].T,
     }
     build = partial(kr.Lasso, X, y, 0, intercept=False)
     title = f"{X.shape[0]} × {X.shape[1]}, down to max/{1 / last:.0f}"
@@ -40,7 +41,7 @@ def race(X: Any, y: Any, last: float) -> Race:
         peers,
         solve=partial(kr.sweep, lam=lams),
         judge=judge,
-        tolerances=(1e-6, 1e-7, 1e-8, 1e-9, 1e-10, 1e-12),
+        tolerances=(1e-6, 1e-7, 1e-8, 1e-9, 1e-10, 1e-11, 1e-12, 1e-13, 1e-14),
     )
 
 

@@ -1,4 +1,4 @@
-"""L1 logistic regression beside skglm and LIBLINEAR, at a relative gap of 1e-8."""
+"""L1 logistic regression beside skglm, LIBLINEAR and adelie, at a relative gap of 1e-8."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ import skglm
 from sklearn.linear_model import LogisticRegression
 
 import karush as kr
-from benchmarks.lasso import regression
+from benchmarks.lasso import by_adelie, regression
 from benchmarks.race import Race, run
 
 
@@ -29,6 +29,7 @@ def race(shape: str, X: Any, y: Any, share: float) -> Race:
             .coef_
         ),
         "LIBLINEAR": lambda tol: liblinear(tol=tol).fit(given, y).coef_,
+        "adelie": lambda tol: by_adelie("binomial", X, y > 0, [lam], False, tol)[0],
     }
     title = f"{shape} {X.shape[0]} × {X.shape[1]}, lam = max/{1 / share:.0f}"
     return Race(title, partial(kr.LogisticLasso, X, y, lam, intercept=False), peers)

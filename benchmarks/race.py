@@ -80,12 +80,9 @@ def _run_one(race: Race) -> float:
     ours = seconds(lambda: race.solve(race.build(), check=False))
     certified = seconds(lambda: race.solve(race.build()))
     peak = peak_megabytes(lambda: race.solve(race.build(), check=False))
-    theirs = {}
-    for name, peer in race.peers.items():
-        loosest = next((tol for tol in race.tolerances if race.accepts(problem, peer(tol))), None)
-        theirs[name] = np.inf if loosest is None else seconds(partial(peer, loosest))
-    fastest = min(theirs.values())
-    peers = ", ".join(f"{name} {_ms(t) if np.isfinite(t) else 'not accurate'}" for name, t in theirs.items())
+    theirs = {name: _time_of(race, problem, peer, ours) for name, peer in race.peers.items()}
+    fastest = min(duration for duration, _ in theirs.values())
+    peers = ", ".join(f"{name} {text}" for name, (_, text) in theirs.items())
     cells = [
         race.shape,
         _ms(ours),
@@ -97,6 +94,20 @@ def _run_one(race: Race) -> float:
     ]
     print(f"| {' | '.join(cells)} |", flush=True)
     return fastest / ours
+
+
+def _time_of(race: Race, problem: kr.Problem, peer: Callable[[float], Any], ours: float) -> tuple[float, str]:
+    """At the loosest tolerance that is accurate enough. A peer that is far behind before then is not waited for."""
+    for attempt, tol in enumerate(race.tolerances):
+        began = time.perf_counter()
+        answer = peer(tol)
+        taken = time.perf_counter() - began
+        if race.accepts(problem, answer):
+            duration = seconds(partial(peer, tol))
+            return duration, _ms(duration)
+        if attempt and taken > max(2.0, 10 * ours):  # the first may have compiled
+            return taken, f"over {_ms(taken)}"
+    return np.inf, "not accurate"
 
 
 def _ms(duration: float) -> str:

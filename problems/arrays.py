@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Collection
 from typing import Any, TypeAlias
+from weakref import WeakValueDictionary
 
 import numpy as np
 import scipy.sparse as sp
@@ -18,6 +19,8 @@ Matrix: TypeAlias = Any  # a dense array or a SciPy sparse array
 # Beyond these, squares and products of the data leave the range of a double.
 LARGEST, SMALLEST = 1e70, 1e-70
 _BLOCK_ENTRIES = 1 << 15  # fits the cache
+# Nothing can change these, so problems built from one another share them: a sweep holds its data once.
+_validated: WeakValueDictionary[int, Matrix] = WeakValueDictionary()
 
 
 def as_floats(name: str, value: Any, order: Any = "K") -> Array:
@@ -82,6 +85,9 @@ def vector(
 
 def matrix(name: str, value: Any, *, empty: bool = False, order: str = "K") -> Matrix:
     """A finite matrix. Sparse input stays sparse, as CSC without duplicates or stored zeros."""
+    is_ours = _validated.get(id(value), _validated) is value and 0 not in value.shape
+    if is_ours and (order == "K" or sp.issparse(value) or value.flags[order]):
+        return value
     if sp.issparse(value) and value.ndim == 2 and value.dtype.kind != "c":
         result = sp.csc_array(value, dtype=np.float64, copy=True)
         result.sum_duplicates()
@@ -94,7 +100,8 @@ def matrix(name: str, value: Any, *, empty: bool = False, order: str = "K") -> M
     if result.ndim != 2:
         raise InputError(f"{name} must be a matrix (rows × columns), but has shape {result.shape}")
     _require_finite(name, result, value)
-    return frozen(result)
+    _validated[id(result)] = frozen(result)
+    return result
 
 
 def number(

@@ -3,6 +3,7 @@
 import cvxpy as cp
 import numpy as np
 import pytest
+import scipy.sparse as sp
 
 import karush as kr
 from karush.reference import lars_path
@@ -105,3 +106,15 @@ def test_a_point_that_the_path_gets_wrong_is_solved_again(monkeypatch):
     assert result["coef"] == pytest.approx(
         np.array([kr.solve(LASSO.replace(lam=lam))["coef"] for lam in LAMS])
     )
+
+
+@pytest.mark.parametrize("convert", [np.array, sp.csr_array])
+def test_any_sweep_holds_the_matrix_once_and_apart_from_the_users(convert):
+    X = convert(np.array([[1.0, 2.0], [-1.0, 0.0], [0.0, 1.0]]))
+    cells = X.data if sp.issparse(X) else X
+    cells.flags.writeable = False  # which its owner can undo
+    problem = kr.Lasso(X, [1, -1, 0], 0.1)
+    cells.flags.writeable = True
+    cells *= 0
+    assert problem.X[0, 1] == 2
+    assert all(solution.problem.X is problem.X for solution in kr.sweep(problem, l2=[0, 1, 2]).solutions)
