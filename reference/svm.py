@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import numpy as np
-import scipy.sparse as sp
 
 from karush.problems.arrays import Array, dense
 from karush.problems.kernels import WHOLE, Kernel
-from karush.problems.qp import QP
+from karush.problems.saddle import NULL
 from karush.problems.solution import Solution
 from karush.problems.svm import SVM
 from karush.problems.svm_faces import LARGEST_FACE, Face
 from karush.reference.kernel_exp import fast_exp
 from karush.reference.run import Run
+from karush.reference.svm_newton import newton_multipliers
 from karush.reference.svm_pairs import Pairs
 
 _FINAL = 1e-11  # a violation of the margins that needs no exact finish
@@ -20,6 +20,8 @@ _CHEAP_FACE = 150  # up to this many free rows, exact steps are faster than SMO'
 _CANCELLING = 1e3  # the scores' terms over their range
 _ROUGH = 0.5  # above this violation, most steps take a row straight to a bound
 _SAMPLE = 192  # rows from each side in a rough round
+_NARROW = 500  # features
+_TINY = 100  # rows, which exact steps finish from anywhere
 _PAIRS = 500  # in one iteration of the run
 _LEAST_ROUND = 128  # pairs that a round is charged for, however few it moves
 
@@ -31,7 +33,7 @@ def smo(problem: SVM, run: Run) -> Solution:
     signs, space = problem.signs, problem.space.using(fast_exp)
     start = _start(problem, run, space)
     signed, scores, low, high = start.signed, start.scores, start.low, start.high
-    budget = 2000 + (40 if problem.is_linear else 200) * len(signs)  # in pairs
+    budget = _budget(problem)
     violation = np.inf
     while not run.stopped_by:
         pulls = signs - scores
@@ -72,11 +74,23 @@ def smo(problem: SVM, run: Run) -> Solution:
     alpha = np.abs(signed)
     if run.stopped_by or (violation <= _FINAL and free > _CHEAP_FACE and np.ptp(scores) > 0.1):
         return run.finish(problem, problem.complete({"alpha": alpha}, scores))
-    if budget <= 0 and violation > 1e-3 and problem.is_linear and len(signs) > 100:
-        alpha = _interior_start(problem, run, alpha)
+    if budget <= 0 and violation > 1e-3 and problem.is_linear and len(signs) > _TINY:
+        alpha = newton_multipliers(Face(problem, alpha), run)
+        if problem.is_hard and _cancels(problem, alpha):
+            if np.count_nonzero(alpha) <= LARGEST_FACE:
+                return run.finish(problem, {"alpha": alpha / alpha.sum()}, "infeasible")
+            alpha = np.zeros(len(signs))  # from which exact steps find a ray on few rows
     # The running scores spare a product with the kernel, unless they may have gathered too much rounding.
     is_sound = not problem.is_linear and np.ptp(scores) > max(0.1, space.terms(alpha).max() / _CANCELLING)
     return _finish(problem, run, Face(problem, alpha, space, (signed, scores) if is_sound else None))
+
+
+def _budget(problem: SVM) -> int:
+    """In pairs. Newton's method then takes over a linear problem, and soon if few features make it cheap."""
+    rows, features = problem.X.shape
+    if problem.is_linear and rows > _TINY and features <= _NARROW:
+        return 2000 + min(4 * rows, 4000)
+    return 2000 + (40 if problem.is_linear else 200) * rows
 
 
 def _sample(excess: Array) -> Array:
@@ -113,24 +127,11 @@ def _finish(problem: SVM, run: Run, face: Face) -> Solution:
     return run.finish(problem, values, "inaccurate", "too many rows are free for an exact finish")
 
 
-def _interior_start(problem: SVM, run: Run, fallback: Array) -> Array:
-    """Multipliers from the primal QP in (coef, level, slack), on which bad scaling does not slow progress."""
-    from karush.reference.qp import interior_point
-
-    counted = problem.counted
-    n, p, signs = len(counted), problem.X.shape[1], problem.signs[counted, None]
-    A = sp.hstack([sp.csc_array(problem.space.rows[counted] * signs), sp.csc_array(signs)])
-    costs, floors = np.zeros(p + 1), np.ones(n)
-    if not problem.is_hard:
-        A = sp.block_array([[A, sp.eye_array(n)], [None, sp.eye_array(n)]])
-        costs, floors = np.append(costs, problem.upper[counted]), np.append(floors, np.zeros(n))
-    curvature = sp.diags_array(1.0 * (np.arange(len(costs)) < p))
-    found = interior_point(QP(curvature, costs, A, floors), Run(100, run.seconds_left))
-    if "y" not in found.values or not np.isfinite(found["y"]).all():
-        return fallback
-    alpha = np.zeros(len(problem.y))
-    alpha[counted] = -found["y"][:n]
-    return alpha
+def _cancels(problem: SVM, alpha: Array) -> bool:
+    """Whether these multipliers mix both classes' rows to one point, up to rounding."""
+    rows, signed = problem.space.rows, problem.signs * alpha
+    sums, terms = np.append(signed @ rows, signed.sum()), np.append(alpha @ abs(rows), alpha.sum())
+    return bool(alpha.any() and np.all(np.abs(sums) <= NULL * terms))
 
 
 def _contradiction(problem: SVM) -> Array | None:

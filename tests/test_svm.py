@@ -11,7 +11,10 @@ from sklearn.svm import SVC
 
 import karush as kr
 from karush.libsvm import read_libsvm
+from karush.problems.svm_faces import Face
 from karush.reference.kernel_exp import fast_exp
+from karush.reference.run import Run
+from karush.reference.svm_newton import newton_multipliers
 
 seeds = st.integers(0, 10**6)
 
@@ -173,3 +176,40 @@ def test_limits_stop_the_solver_and_models_refuse_a_large_kernel():
 def test_the_fast_exponential_is_accurate():
     exponents = -np.geomspace(1e-12, 299, 5000)
     assert fast_exp(exponents.copy()) == pytest.approx(np.exp(exponents), rel=1e-15, abs=0)
+
+
+@pytest.mark.parametrize("kernel", ["linear", "poly", "rbf"])
+@pytest.mark.parametrize("rows", [700, 1100])
+def test_kernels_that_are_kept_or_tiled_agree_with_scikit_learn(kernel, rows):
+    X, y = data(0, rows, 8)
+    peer = SVC(kernel=kernel, gamma="auto", tol=1e-7).fit(X, y)
+    solution = kr.solve(problem := kr.SVM(X, y, kernel=kernel))
+    assert solution.status == "optimal"
+    assert problem.decision(solution.values, X) == pytest.approx(peer.decision_function(X), abs=1e-3)
+    assert kr.certify(problem, 0.9999 * solution["alpha"]).verdict == "refuted"
+
+
+def test_nothing_that_the_solver_computes_reaches_the_certificate(monkeypatch):
+    monkeypatch.setattr("karush.reference.svm.fast_exp", lambda x: np.exp(1.01 * x, out=x))
+    problem = kr.SVM(*data(0), kernel="rbf")
+    wrong = kr.solve(problem, check=False)
+    monkeypatch.undo()
+    assert kr.certify(problem, wrong).verdict == "refuted"
+
+
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize(("rows", "features"), [(400, 10), (120, 150)])
+def test_newtons_multipliers_are_clarabels(form, rows, features):
+    X, y = data(0, rows, features)
+    X = np.column_stack(
+        [X * np.geomspace(0.1, 10, features), np.zeros((rows, 5000 * (form is sp.csr_array)))]
+    )
+    problem = kr.SVM(form(X), y, C=3)
+    alpha = newton_multipliers(Face(problem, np.zeros(rows)), Run())
+    assert alpha == pytest.approx(kr.solve(problem, "primal/clarabel")["alpha"], abs=1e-5)
+
+
+@pytest.mark.parametrize(("C", "status"), [(1e9, "optimal"), (np.inf, "infeasible")])
+def test_a_long_linear_problem_with_a_huge_C_takes_few_exact_steps(C, status):
+    X, y = data(0, 2000, 6)
+    assert kr.solve(kr.SVM(X * np.geomspace(1e-3, 1e3, 6), y, C), max_iter=200).status == status
