@@ -58,7 +58,7 @@ def certify_isotonic(problem: Isotonic, values: Values, tol: float) -> Certifica
         return distance, np.array([*sums, reach @ scale, reach.sum(), weights @ errors, weights.sum()])
 
     distances, sums = zip(*in_blocks(compare, len(problem.y), 20), strict=True)
-    best, change, misfit, terms, squares, reach, imbalance, weight = sum(sums).tolist()
+    best, change, misfit, terms, squares, reach, imbalance, weight = np.sum(sums, axis=0).tolist()
     blur, rounding = (0 if problem.grid is None else spacing) * misfit, ROUNDING * terms
     change -= min(max(change, -blur), blur)
     exact_fit = best <= 0.5 * (1e7 * EPS) ** 2 * squares

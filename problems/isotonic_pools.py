@@ -64,7 +64,7 @@ def _pooled(problem: Isotonic, means: Array, masses: Array | None, proposal: Arr
                 pressed[block] = running > 1e-6 * problem.span[1]
         return worst
 
-    runs = in_slices(lambda ways: max(map(worst_run, (0, 1)[ways])), 2, 8 * size)
+    runs = in_slices(lambda ways: max(map(worst_run, range(2)[ways])), 2, 8 * size)
     pools *= direction
     return Optimum(levels, float(max(*runs, (np.maximum.accumulate(pools) - pools).max())), pressed)
 

@@ -41,6 +41,38 @@ def test_a_million_points_are_scipys_and_certified():
     np.testing.assert_allclose(solution["levels"], isotonic_regression(y[np.argsort(x)]).x, atol=1e-10)
 
 
+@pytest.mark.parametrize("increasing", [True, False])
+def test_pools_and_errors_are_followed_across_blocks(increasing):
+    rng = np.random.default_rng(0)
+    x, w = np.arange(100_000), rng.uniform(0.5, 2, 100_000)
+    y = (np.where(x < 90_000, 0, x / 1e5) + rng.normal(size=len(x)) - x / 1e4 * (x < 90_000)) * (
+        2 * increasing - 1
+    )
+    problem = kr.Isotonic(x, y, weights=w, increasing=increasing)
+    right = isotonic_regression(y, weights=w, increasing=increasing).x
+    assert right[100] == right[80_000]
+    assert problem.certify({"fitted": right}, 1e-6).ok  # by its own pools, with no solver's hint
+    assert "fitted[99999]" in kr.certify(problem, right + 1e-4 * (2 * increasing - 1) * (x == 99_999)).reason
+    assert kr.certify(problem, np.full(len(x), np.average(y, weights=w))).verdict == "refuted"
+
+
+def test_many_rows_with_close_and_equal_x_are_sorted_exactly():
+    rng = np.random.default_rng(0)
+    x = rng.integers(0, 20, 40_000) + rng.integers(0, 500, 40_000) * 2.0**-46
+    np.testing.assert_array_equal(kr.Isotonic(x, x).thresholds, np.unique(x))
+
+
+def test_thresholds_on_many_rows_are_least_squares():
+    rng = np.random.default_rng(0)
+    x, w = rng.random(70_000), rng.uniform(0.5, 2, 70_000)
+    y, thresholds = x + 0.1 * rng.normal(size=len(x)), np.linspace(0, 1, 4)
+    hats = np.column_stack([np.interp(x, thresholds, hat) for hat in np.eye(4)])
+    peer = np.linalg.lstsq(hats * np.sqrt(w)[:, None], y * np.sqrt(w))[0]
+    np.testing.assert_allclose(
+        kr.solve(kr.Isotonic(x, y, weights=w, knots=thresholds))["levels"], peer, atol=1e-10
+    )
+
+
 @given(seeds, st.sampled_from([2, 5, 12, 60]))
 def test_thresholds_match_scipys_nonnegative_least_squares(seed, K):
     x, y, w = sample(seed)

@@ -130,6 +130,20 @@ def test_one_wrong_target_of_a_large_grid_is_found(neighbors):
     assert "all 12000 targets; CVXPY ran on a sample of 8" in repr(comparison)
 
 
+@pytest.mark.parametrize("neighbors", [None, 70])
+def test_work_shared_among_threads_agrees_with_pykrige(neighbors):
+    problem = scattered(samples=200, targets=60 if neighbors else 3000, neighbors=neighbors)
+    parameters = {"psill": 2, "range": 9, "nugget": 0.1}
+    options = {"backend": "loop", "n_closest_points": neighbors} if neighbors else {}
+    peer = OrdinaryKriging(*problem.points.T, problem.values, "exponential", parameters)
+    estimate, variance = map(np.asarray, peer.execute("points", *problem.targets.T, **options))
+    solution = kr.solve(problem)
+    assert solution.status == "optimal"
+    np.testing.assert_allclose([solution["estimate"], solution["variance"]], [estimate, variance], atol=1e-9)
+    variance[-1] *= 1.0001
+    assert verdict(problem, {"estimate": estimate, "variance": variance}) == "refuted"
+
+
 def test_weights_that_should_all_be_zero_may_carry_a_solvers_noise():
     problem = scattered(model="spherical", mean=0.0, neighbors=4).replace(targets=[50, 50])
     assert verdict(problem, {"weights": np.full((1, 20), 1e-9)}) == "certified"
