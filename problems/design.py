@@ -9,13 +9,13 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.linalg import lapack
 
-from karush.problems.arrays import Array, Matrix, dense
+from karush.problems.arrays import Array, Matrix
+from karush.problems.gram import CachedGram
 from karush.problems.rounding import accurate_product
 from karush.problems.threads import blocks, factor_threads, in_slices
 
 _BLOCK_ENTRIES = 1 << 19
-_LARGEST_CACHED_GRAM = 2000
-_LARGE = 1_000_000  # entries, past which it pays to touch only the columns in use
+_LARGE = 100_000  # entries, past which it pays to touch only the columns in use
 
 
 class Design:
@@ -27,7 +27,6 @@ class Design:
         self.sparse = sp.issparse(X)
         self.weighted = weights is not None
         self.weights = np.ones(self.rows) if weights is None else weights
-        self._last_gram = np.full(self.width, -1), np.empty((0, 0))  # each column's place in it, and it
         self.root = np.sqrt(self.weights)
         self.total = float(self.weights.sum())
         sums, squares = self._moments(X)
@@ -42,6 +41,7 @@ class Design:
             self.shift = sums / self.total
         self._transposed = self.stored.T  # costly to make, for a sparse matrix
         self._slices = {(0, self.width): self._transposed}
+        self.gram = CachedGram(self.stored, weights, self.shift)  # gram(chosen) is AᵀA on those columns
         self.norms = np.sqrt(np.maximum(squares - sums * self.shift, 0.0))
 
     @property
@@ -62,7 +62,7 @@ class Design:
             if self.weighted:
                 for some in blocks(part, max(1, _BLOCK_ENTRIES // 16 // self.rows)):
                     squares[some] = np.dot(self.weights, np.square(matrix[:, some]))
-            elif self.rows > 4000:  # over few columns, vecdot keeps other threads waiting
+            elif self.rows > 20_000:  # over few columns, vecdot keeps other threads waiting
                 squares[part] = [np.dot(column, column) for column in matrix.T[part]]
             else:
                 squares[part] = np.vecdot(matrix.T[part], matrix.T[part])
@@ -76,13 +76,19 @@ class Design:
             order = np.argsort(np.argsort(chosen, kind="stable"))
             self.stored = sp.hstack([self.X[:, ~chosen], sp.csc_array(block)], format="csc")[:, order]
         else:
-            self.stored, self.mean = self.centre(self.X)
+            self.stored = np.empty_like(self.X, order="F")
 
-    def centre(self, values: Array) -> tuple[Array, Array]:
+            def fill(part: slice) -> None:
+                for some in blocks(part, max(1, _BLOCK_ENTRIES // 16 // self.rows)):
+                    self.mean[some] = self.centre(self.X[:, some], out=self.stored[:, some])[1]
+
+            in_slices(fill, self.width, self.X.size)
+
+    def centre(self, values: Array, out: Array | None = None) -> tuple[Array, Array]:
         """Values less their weighted mean, and that mean. Constant data comes out exactly zero."""
         anchor = values[self.weights.argmax()]
-        centred = values - anchor
-        mean = self.weights @ centred / self.total
+        centred = np.subtract(values, anchor, out=out)
+        mean = np.dot(self.weights, centred) / self.total
         centred -= mean
         return centred, anchor + mean
 
@@ -90,11 +96,13 @@ class Design:
         """(X − 1·meanᵀ) @ coef, without the weights."""
         if (
             coef.ndim == 1
-            and self.stored.size > _LARGE // 10
+            and self.stored.size > _LARGE
             and 8 * np.count_nonzero(used := coef != 0) < self.width
         ):
             product = self.stored[:, used.nonzero()[0]] @ coef[used]
-        elif self.sparse and self.stored.size < _LARGE // 4:
+        elif (
+            self.sparse and self.stored.size < 2 * _LARGE
+        ):  # too small for slices, whose transposes are costly to make
             product = self.stored @ coef
         else:  # unlike @, dot lets other threads run whatever the shape
             parts = in_slices(
@@ -138,64 +146,6 @@ class Design:
         if self.weighted:
             block *= self.root[rows, None]
         return block
-
-    def gram(self, chosen: Array) -> Array:
-        """AᵀA on the chosen columns, which are in increasing order, as a new array."""
-        places, gram = self._last_gram
-        if (rows := places[chosen]).min(initial=0) < 0:
-            # The last one is kept, since a solver's next request and its certificate's usually lie within it.
-            is_tall = self.width <= min(self.rows, _LARGEST_CACHED_GRAM)
-            takes_all = is_tall and (2 * len(chosen) > self.width or self.X.size * self.width < 10 * _LARGE)
-            known, places = np.arange(self.width) if takes_all else chosen, np.full(self.width, -1)
-            if not (takes_all or self.sparse) and 4 * np.count_nonzero(rows < 0) < len(chosen):
-                gram = self._extended(gram, rows, chosen)
-            else:
-                gram = self.gram_under(self.weights if self.weighted else None, known, self.shift[known])
-            places[known] = np.arange(len(known))
-            self._last_gram, rows = (places, gram), places[chosen]
-        return gram.copy() if len(gram) == len(chosen) else gram.take(rows, 0).take(rows, 1)
-
-    def _extended(self, gram: Array, places: Array, chosen: Array) -> Array:
-        """From a Gram matrix that holds most of the chosen columns, at `places`."""
-        gram, new = gram.take(places, 0).take(places, 1), (places < 0).nonzero()[0]
-        fresh = self.columns(chosen[new]) * self.root[:, None]
-        height = max(1, _BLOCK_ENTRIES // self.rows)
-
-        def fill(part: slice) -> None:
-            for some in blocks(part, height):
-                gram[some, new] = np.dot(self._transposed[chosen[some]], fresh)
-
-        in_slices(fill, len(chosen), len(chosen) * fresh.size // 16)
-        gram[:, new] -= np.multiply.outer(self.shift[chosen], fresh.sum(axis=0))
-        gram[new] = gram[:, new].T
-        return gram
-
-    def gram_under(self, weights: Array | None, chosen: Array, means: Array) -> Array:
-        """The stored columns' Gram matrix under any weights, about their means under those weights."""
-        size = len(chosen)
-        root = None if weights is None else np.sqrt(weights)
-        is_view = size == self.width and root is None
-        height = self.rows if is_view else max(4 * size, _BLOCK_ENTRIES // 8 // max(size, 1))
-
-        def of_block(rows: slice) -> Array:
-            block = self._transposed[:, rows] if is_view else self._transposed[chosen, rows]
-            if root is not None:
-                block *= root[rows]
-            return block @ block.T
-
-        def of_rows(part: slice) -> Array:
-            return reduce(iadd, map(of_block, blocks(part, height)))
-
-        if self.sparse:
-            block = self.stored[:, chosen] if root is None else self.stored[:, chosen] * root[:, None]
-            gram = dense(block.T @ block)
-        else:
-            # Each slice makes a whole matrix, so it gets at least half as many rows as that has.
-            most = 2 * self.rows // (size + 1)
-            gram = reduce(iadd, in_slices(of_rows, self.rows, self.rows * size * size // 32, most))
-        if self.intercept:
-            gram -= np.multiply.outer((self.rows if weights is None else weights.sum()) * means, means)
-        return gram
 
     def reduced(self, chosen: Array, target: Array) -> tuple[Array, Array]:
         """(R, z) with ‖A·coef − target‖ = ‖R·coef − z‖ and few rows, by QR over blocks of rows."""

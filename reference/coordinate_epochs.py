@@ -36,16 +36,16 @@ class Subproblem:
     squares: Array
     correlations: Array
     gram: Callable[[], Array]
-    epochs_before_gram: float  # a costly Gram matrix waits until it would have paid for itself
+    gram_cost: int  # in epochs over the columns
 
     @classmethod
     def of(cls, design: Design, columns: kernels.Columns, working: Array, correlations: Array) -> Subproblem:
         """Under the design's own weights."""
         weights = design.weights.copy() if design.weighted else _UNWEIGHTED
         moments = design.total, design.shift[working], design.norms[working] ** 2
-        size, gram = len(working), partial(design.gram, working)
-        patience = 0 if 4 * size < design.rows or size <= 300 else size / 50  # the exact finish reuses it
-        return cls(design, columns, working, weights, *moments, correlations[working], gram, patience)
+        gram = partial(design.gram, working)
+        cost = 1 + design.gram.missing(working) // 20
+        return cls(design, columns, working, weights, *moments, correlations[working], gram, cost)
 
     def centred_times(self, step: Array) -> Array:
         product = np.full(self.design.rows, -float(self.shift @ step))
@@ -100,16 +100,18 @@ def terms_of(penalty: Penalty) -> tuple[float, float, bool]:
 def descend(part: Subproblem, penalty: Penalty, start: Array, tol: float) -> tuple[Array, bool]:
     """Cycle until no coordinate moves the fit by `tol`. Gives the step, and whether it stalled."""
     suits_gram = not part.design.sparse and len(start) <= max(300, 1.5 * part.design.rows)
-    first_with_gram = math.ceil(part.epochs_before_gram / _ITERATES_A_ROUND) if suits_gram else None
     coef, iterates = start.copy(), np.empty((_ITERATES_A_ROUND + 1, len(start)))
-    for done in range(_MOST_ROUNDS):
-        if done in (0, first_with_gram):
-            cycler = _Cycler(part, penalty, coef - start, part.gram() if done == first_with_gram else None)
+    # A large Gram matrix waits until the epochs without it have cost as much.
+    patience = math.inf if not suits_gram else part.gram_cost if len(start) > 100 else 0
+    cycler, count = _Cycler(part, penalty, coef - start, None if patience else part.gram()), 0
+    for _ in range(_MOST_ROUNDS):
         iterates[0] = coef
         for iterate in iterates[1:]:
+            if count == patience > 0:
+                cycler = _Cycler(part, penalty, coef - start, part.gram())
             if cycler.settles(coef, tol):
                 return coef - start, False
-            iterate[:] = coef
+            iterate[:], count = coef, count + 1
         shares = _cancelling((iterates[1:] - iterates[:-1]) * np.sqrt(part.squares))
         if shares is None:  # the epochs only circle in the last digits
             return coef - start, False

@@ -12,6 +12,7 @@ import numpy as np
 from scipy.special import expit
 
 from karush.problems.arrays import Array
+from karush.problems.gram import gram_of
 from karush.problems.logistic_lasso import LogisticLasso, Quadratic
 from karush.problems.rounding import ROUNDING, length
 from karush.problems.solution import Solution
@@ -24,7 +25,6 @@ from karush.reference.run import Run
 # Convergence is quadratic, so after a full step this short the error is at rounding level.
 _LAST_STEP = 1e-6
 _NEAR = 1e-3
-_SMALL = 50_000  # entries
 
 
 @threads_in("slices")
@@ -126,11 +126,12 @@ def _rough_step(
         level = slopes.sum() / total
         pulls -= level * (sums - total * design.shift[working])
 
-    gram = partial(design.gram_under, weights, working, shift)
-    patience = 0 if len(working) <= 100 else len(working) / 12
-    if entries < _SMALL:  # the epochs cost less than the Python around them, so they may as well be thorough
+    gram = partial(gram_of, design.stored, weights, working, shift)
+    if entries < 50_000:  # the epochs cost less than the Python around them, so they may as well be thorough
         share = min(share, 1e-3)
     tol = share * max(violations_of(penalty, coef, pulls, np.sqrt(squares)).max(), 0.0)
-    part = Subproblem(design, columns, working, weights, total, shift, squares, pulls, gram, patience)
+    part = Subproblem(
+        design, columns, working, weights, total, shift, squares, pulls, gram, len(working) // 12
+    )
     step, stalled = descend(part, penalty, coef, tol)
     return step, part.centred_times(step) + level, stalled
