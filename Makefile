@@ -22,7 +22,9 @@ sdist: | $(BIN)/uv
 	$(BIN)/uv pip install --quiet --python "$$folder/env" "$$folder"/karush-*.tar.gz; \
 	cd "$$folder"; env/bin/karush check
 
+# adelie asks for NumPy 1, but what the benchmarks call of it works with NumPy 2.
 bench: .venv/.has-bench
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --no-deps adelie
 	$(BIN)/python -m benchmarks $(ONLY)
 
 $(BIN)/uv:
