@@ -11,7 +11,8 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import breadth_first_order
 
-from karush.problems.arrays import Array, Matrix
+from karush.problems.arrays import Array
+from karush.problems.qp_terms import KKTMagnitudes
 
 NOTICEABLE = 1e-3  # a term with a smaller share of its equation may be a solver's noise around zero
 _MATTERS = 0.1
@@ -24,11 +25,11 @@ class Magnitudes:
     `unknowns` and `equations` hold the sizes, with zero where the data give none.
     """
 
-    def __init__(self, coefficients: Matrix, values: Array, constants: Array) -> None:
+    def __init__(self, coefficients: KKTMagnitudes, values: Array, constants: Array) -> None:
         self._coefficients, self._values = coefficients, values
         self._terms = coefficients @ values + constants
         # An equation in one unknown with no constant says nothing about that unknown's size.
-        self._informative = ((coefficients != 0).sum(axis=1) > 1) | (constants > 0)
+        self._informative = (coefficients.counts > 1) | (constants > 0)
         self.unknowns = np.zeros(len(values))
         self.equations = np.where(self._anchored(constants > 0) & self._informative, self._terms, 0.0)
         self._spread()
@@ -46,38 +47,34 @@ class Magnitudes:
         """The equations reached from a constant through unknowns that have a noticeable share."""
         if np.all(has_constant | ~self._informative):
             return has_constant
-        entries = sp.coo_array(self._coefficients)
-        rows, columns = entries.shape
-        noticeable = entries.data * self._values[entries.col] > NOTICEABLE * self._terms[entries.row]
-        source, seeds = rows + columns, np.flatnonzero(has_constant)
-        tails = np.concatenate([np.full(len(seeds), source), entries.row[noticeable], rows + entries.col])
-        heads = np.concatenate([seeds, rows + entries.col[noticeable], entries.row])
+        coefficients, values, size = self._coefficients, self._values, len(has_constant)
+        # One step usually reaches them all where the matrix is dense, and its graph would be large.
+        shares = coefficients.column_maxima(1 / np.where(has_constant, self._terms, np.inf)) * values
+        near = has_constant | (coefficients @ (shares > NOTICEABLE).astype(float) > 0)
+        if np.all(near | ~self._informative):
+            return near
+        row, column, entry = coefficients.entries
+        noticeable = entry * values[column] > NOTICEABLE * self._terms[row]
+        source, seeds = 2 * size, np.flatnonzero(has_constant)
+        tails = np.concatenate([np.full(len(seeds), source), row[noticeable], size + column])
+        heads = np.concatenate([seeds, size + column[noticeable], row])
         graph = sp.csr_array((np.ones(len(tails)), (tails, heads)), shape=(source + 1, source + 1))
         reached = np.zeros(source + 1, dtype=bool)
         reached[breadth_first_order(graph, source, return_predecessors=False)] = True
-        return reached[:rows]
+        return reached[:size]
 
     def _spread(self) -> None:
         for _ in range(_MOST_LAYERS):
-            missing = np.flatnonzero(self.unknowns == 0)
-            shares = np.zeros(len(missing))
-            if missing.size and self.equations.any():
-                whole = len(missing) == len(self.unknowns)
-                block = self._coefficients if whole else self._coefficients[:, missing]
-                shares = _column_maxima(block, 1 / np.where(self.equations > 0, self.equations, np.inf))
-            found = missing[shares > 0]
-            self.unknowns[found] = np.maximum(self._values[found], _MATTERS / shares[shares > 0])
+            if not self.unknowns.all() and self.equations.any():
+                shares = self._coefficients.column_maxima(
+                    1 / np.where(self.equations > 0, self.equations, np.inf)
+                )
+                found = (self.unknowns == 0) & (shares > 0)
+                self.unknowns[found] = np.maximum(self._values[found], _MATTERS / shares[found])
+            if self.equations.all():
+                return
             sized = self._coefficients @ self.unknowns
             fresh = (self.equations == 0) & (sized > 0)
             self.equations[fresh] = np.maximum(sized, self._terms)[fresh]
             if self.unknowns.all() or not fresh.any():
                 return
-
-
-def _column_maxima(matrix: Matrix, row_factors: Array) -> Array:
-    if sp.issparse(matrix):
-        return (matrix * row_factors[:, None]).max(axis=0).toarray()
-    blocks = (
-        slice(first, first + 64) for first in range(0, len(matrix), 64)
-    )  # small enough to stay in cache
-    return np.max([(matrix[rows] * row_factors[rows, None]).max(axis=0) for rows in blocks], axis=0)

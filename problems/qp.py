@@ -17,8 +17,9 @@ from karush.problems.errors import InputError
 from karush.problems.problem import Problem, Shape, Values
 from karush.problems.qp_certificate import certify_optimal
 from karush.problems.qp_rays import certify_claim
-from karush.problems.qp_scales import kkt_magnitudes
+from karush.problems.qp_terms import KKTMagnitudes
 from karush.problems.solution import NO_OPTIMUM
+from karush.problems.threads import threads_in
 
 INFINITE_BOUND = 9e19  # files and solvers write "no bound" as 1e20 or 1e30
 
@@ -99,8 +100,12 @@ class QP(Problem):
         return np.zeros(len(self.q)) if self.P is None else np.maximum(self.P.diagonal(), 0.0)
 
     @cached_property
-    def kkt_magnitudes(self) -> Matrix:
-        return kkt_magnitudes(self)
+    def kkt_magnitudes(self) -> KKTMagnitudes:
+        return KKTMagnitudes(self.P, self.A)
+
+    def row_terms(self, x: Array) -> Array:
+        """The summed magnitudes in each entry of Ax."""
+        return self.kkt_magnitudes.A @ np.abs(x)
 
     @property
     def has_objective(self) -> bool:
@@ -111,12 +116,17 @@ class QP(Problem):
         return np.maximum(np.maximum(self.l - level, level - self.u), 0.0)
 
     def stationarity(self, x: Array, y: Array) -> Array:
-        return self.curved(x) + self.q + y @ self.A
+        return self.curved(x) + self.q + self._transposed @ y
+
+    @cached_property
+    def _transposed(self) -> Matrix:
+        return self.A.T
 
     def objective(self, values: Values) -> float:
         x = values["x"]
         return self.sense * float(x @ (self.q + self.curved(x) / 2) + self.r)
 
+    @threads_in("scipy")  # for the factorisations, as in the solver
     def certify(self, values: Values, tol: float) -> Certificate:
         hint = values.get("hint")
         if hint is not None and hint.status in NO_OPTIMUM:
@@ -127,6 +137,7 @@ class QP(Problem):
                 )
         return certify_optimal(self, values["x"], values.get("y"), hint, tol)
 
+    @threads_in("scipy")
     def certify_claim(self, status: str, values: Values, tol: float) -> Certificate:
         return certify_claim(self, status, values, values.get("hint"), tol)
 

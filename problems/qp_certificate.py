@@ -74,7 +74,7 @@ def feasibility(problem: QP, x: Array, scales: Scales) -> Condition:
         )
         return f"{problem.row_name(row)} is {level:.10g}, {side} bound {bound:.10g}"
 
-    return _measure("primal", violations, scales.rows, abs(problem.A) @ np.abs(x), finding)
+    return _measure("primal", violations, scales.rows, problem.row_terms(x), finding)
 
 
 def _measure(name: str, residual: Array, scale: Array, terms: Array, finding: Any) -> Condition:
@@ -116,7 +116,7 @@ def _multiplier_conditions(problem: QP, x: Array, y: Array, scales: Scales) -> l
             "complementarity",
             weight * slack,
             np.where(scales.rows > 0, np.maximum(scales.rows, slack), 0.0),
-            abs(problem.A) @ np.abs(x),
+            problem.row_terms(x),
             lambda i: f"{side(i)} is {slack[i]:.3g} away",
         ),
     ]
@@ -160,7 +160,7 @@ def _distances(problem: QP, x: Array, best: Corrected, scales: Scales, is_local:
     curved = problem.curvatures > 0
     weak, curvature = best.weak_error()
     error = x - best.x + weak
-    if not is_local and np.any(problem.kkt_magnitudes[: len(x), : len(x)].sum(axis=0) > problem.curvatures):
+    if not is_local and np.any(problem.kkt_magnitudes.P.sum(axis=0) > problem.curvatures):
         error = weak  # the corrected point may be another optimum; stationarity has compared their Px
     return [
         measure(

@@ -12,7 +12,7 @@ from karush.problems.arrays import Array
 from karush.problems.convexity import is_definite
 from karush.problems.qp_scales import Scales
 from karush.problems.rounding import EPS, ROUNDING, accurate_product
-from karush.problems.saddle import saddle_solver, stacked
+from karush.problems.saddle import saddle_solver, scaled_by, stacked
 
 if TYPE_CHECKING:
     from karush.problems.qp import QP
@@ -41,25 +41,43 @@ class Corrected:
         self.sides = np.where(
             self._equality | ((above > 0) & (above >= below)), 1, np.where(below > 0, -1, 0)
         )
-        stage, seen = 0, set()
+        stage, seen, sound = 0, set(), None
         for _ in range(rounds):
             converged = self._newton(_REGULARISATIONS[stage])
             seen.add(self.sides.tobytes())
             sides = self._revised_sides(converged)
+            if self._settle() and converged:
+                sound = self.sides, stage
+            elif converged and sides.tobytes() in seen:  # changing many rows at once can cycle
+                every = np.arange(len(sides))
+                singly = (
+                    np.where(every == row, sides, self.sides) for row in np.flatnonzero(sides != self.sides)
+                )
+                sides = next((changed for changed in singly if changed.tobytes() not in seen), sides)
             if sides.tobytes() not in seen:
                 self.sides = sides
             elif converged or stage + 1 == len(_REGULARISATIONS):
                 break
             else:
                 stage, seen = stage + 1, set()
+        # Multipliers that are zero but for rounding can send the revisions round in a circle, past the answer.
+        if sound and not (self.feasible and self.bounding):
+            self.sides = sound[0]
+            self._newton(_REGULARISATIONS[sound[1]])
+            self._settle()
+
+    def _settle(self) -> bool:
+        """Drop the multipliers of the wrong sign, and say whether the KKT conditions then hold."""
+        problem, scales = self.problem, self.scales
         self.y = np.where(self._equality | (self.sides * self.y > 0), self.y, 0.0) * problem.has_objective
         self.dual_residual = problem.stationarity(self.x, self.y)
-        self._terms = problem.kkt_magnitudes @ np.abs(np.concatenate([self.x, self.y]))
-        self.gradient_terms, row_terms = np.split(self._terms, [len(x)])
+        terms = problem.kkt_magnitudes @ np.abs(np.concatenate([self.x, self.y]))
+        self.gradient_terms, row_terms = terms[: len(self.x)], terms[len(self.x) :]
         self.bounding = bool(
             np.all(np.abs(self.dual_residual) <= EXACT * np.maximum(scales.gradient, self.gradient_terms))
         )
         self.feasible = bool(np.all(problem.violations(self.x) <= EXACT * np.maximum(scales.rows, row_terms)))
+        return self.feasible and self.bounding
 
     def _newton(self, regularisation: float) -> bool:
         """Solve the KKT equations of the active rows by iterative refinement. Says if it converged."""
@@ -86,8 +104,8 @@ class Corrected:
 
     def _factor(self, primal: float, dual: float) -> Callable[[Array], Array]:
         problem, columns, rows = self.problem, self._units[0], self._units[1][self._active]
-        H = sp.csc_array((len(columns),) * 2) if problem.P is None else problem.P * columns * columns[:, None]
-        solve = saddle_solver(H, problem.A[self._active] * columns * rows[:, None], primal, dual)
+        H = sp.csc_array((len(columns),) * 2) if problem.P is None else scaled_by(problem.P, columns, columns)
+        solve = saddle_solver(H, scaled_by(problem.A[self._active], rows, columns), primal, dual)
         units = np.concatenate([columns, rows])
         return lambda residual: units * solve(units * residual)
 
@@ -116,9 +134,7 @@ class Corrected:
         that curvature. Directions with none are ignored, since x is not unique along them."""
         problem, n = self.problem, len(self.x)
         nothing, mild = np.zeros(n), _REGULARISATIONS[0]
-        if problem.P is None or is_definite(
-            problem.P * self._units[0] * self._units[0][:, None], -100 * mild
-        ):
+        if problem.P is None or is_definite(problem.P, self._units[0], -100 * mild):
             return nothing, 1.0
         probe = np.random.default_rng(0).normal(size=n) * (problem.curvatures > 0) / self._units[0]
         response = (self._solve or self._factor(mild, mild))(
@@ -131,5 +147,5 @@ class Corrected:
         dual = accurate_product(both, np.concatenate([self.x, self.y[self._active]]), problem.q)
         step = solve(np.concatenate([dual, accurate_product(rows, self.x, -self._bounds)]))[:n]
         energy = step @ accurate_product(problem.P, step)
-        curvature = energy / (np.abs(step) @ (abs(problem.P) @ np.abs(step)) or 1.0)
+        curvature = energy / (np.abs(step) @ (problem.kkt_magnitudes.P @ np.abs(step)) or 1.0)
         return (step, float(curvature)) if curvature > 4 * EPS else (nothing, 1.0)

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
-import scipy.sparse as sp
 
 from karush.problems.arrays import Array
 from karush.problems.magnitudes import NOTICEABLE, Magnitudes
@@ -33,11 +32,11 @@ class Scales:
         bounds = np.where(np.isfinite(nearest), np.abs(nearest), 0.0)
         violated = (level < problem.l) | (level > problem.u)
         # A far-off bound says nothing about the size of x while anything else does.
-        tight = violated | (abs(problem.A) @ np.abs(x) > NOTICEABLE * bounds)
+        tight = violated | (problem.row_terms(x) > NOTICEABLE * bounds)
         constants = np.concatenate([np.abs(problem.q), bounds * tight])
         n, values = len(x), np.abs(np.concatenate([x, y]))
         # Nor does a 1e-16 left where zero was meant. Set suspects aside, and see how large their equations are.
-        widths = problem.kkt_magnitudes @ np.ones(len(values))
+        widths = problem.kkt_magnitudes.widths
         relative = constants / np.where(widths > 0, widths, np.inf)
         largest = np.repeat(
             [relative[:n].max(), max(relative[n:].max(initial=0.0), values[:n].max())], [n, len(y)]
@@ -85,9 +84,10 @@ class Scales:
             return np.where(sizes > 0, sizes, own.max(initial=0.0) or 1.0)
 
         filled_x, filled_y = fill(self.x, np.abs(x)), fill(self.y, np.abs(y))
-        terms = problem.kkt_magnitudes @ np.concatenate([filled_x, filled_y])
-        own = np.concatenate([self.gradient, self.rows])
-        equations = np.where(own > 0, own, np.where(terms > 0, terms, 1.0))
+        equations = np.concatenate([self.gradient, self.rows])
+        if not equations.min() > 0:
+            terms = problem.kkt_magnitudes @ np.concatenate([filled_x, filled_y])
+            equations = np.where(equations > 0, equations, np.where(terms > 0, terms, 1.0))
         return Scales(filled_x, filled_y, equations[: len(x)], equations[len(x) :])
 
     def objective(self, problem: QP, optimum: Array) -> float:
@@ -103,18 +103,3 @@ def _objective_size(problem: QP, x: Array, sizes: Array) -> float:
     size = max(np.abs(x) @ np.abs(curved + problem.q) + 1e-2 * abs(x @ curved), 1e-3 * linear)
     floor = np.max(sizes * (np.abs(problem.q) + problem.curvatures * sizes))
     return float(size if linear or size > 1e-12 * floor else floor)
-
-
-def kkt_magnitudes(problem: QP) -> Array:
-    """|[P, Aᵀ; A, 0]|, dense only if that is no larger than the data."""
-    P, A = problem.P, abs(problem.A)
-    m, n = A.shape
-    if (n + m) ** 2 <= max(40_000, 8 * (A.size + (0 if P is None else P.size))):
-        whole = np.zeros((n + m, n + m))
-        whole[n:, :n] = A.toarray() if sp.issparse(A) else A
-        whole[:n, n:] = whole[n:, :n].T
-        if P is not None:
-            whole[:n, :n] = abs(P.toarray() if sp.issparse(P) else P)
-        return whole
-    A = sp.csc_array(A)
-    return sp.block_array([[sp.csc_array((n, n) if P is None else abs(P)), A.T], [A, None]], format="csc")

@@ -21,6 +21,17 @@ def stacked(upper: Matrix, lower: Matrix) -> Matrix:
     return np.vstack([upper, lower])
 
 
+def scaled_by(matrix: Matrix, rows: Array, columns: Array) -> Matrix:
+    """diag(rows)·matrix·diag(columns)."""
+    if not sp.issparse(matrix):
+        scaled = matrix * columns
+        scaled *= rows[:, None]
+        return scaled
+    matrix = matrix.tocsc()
+    entries = matrix.data * columns.repeat(np.diff(matrix.indptr)) * rows[matrix.indices]
+    return sp.csc_array((entries, matrix.indices.copy(), matrix.indptr.copy()), matrix.shape)
+
+
 def saddle_solver(H: Matrix, B: Matrix, primal: float, dual: float) -> Callable[[Array], Array]:
     """Factor [H + primal·I, Bᵀ; B, −dual·I], whose blocks should be scaled to about one."""
     n, m = H.shape[0], B.shape[0]

@@ -142,6 +142,30 @@ def test_convexity_is_tested_relative_to_scale(convert, scale):
         kr.QP(convert(scale * (factor.T @ factor - 1e-6 * np.diag(units**2))), units)
 
 
+@pytest.mark.parametrize("convert", [np.array, np.asfortranarray, sp.csc_array])
+@pytest.mark.parametrize("place", [(3, 290), (290, 3), (299, 298), (127, 128)])
+def test_one_asymmetric_entry_is_found_anywhere(convert, place):
+    P = np.eye(300)
+    P[place] = 1e-6
+    with pytest.raises(ValueError, match="symmetric"):
+        kr.QP(convert(P), np.ones(300))
+
+
+@pytest.mark.parametrize("convert", [np.array, np.asfortranarray, sp.csc_array])
+@pytest.mark.parametrize("rows", [0, 3, 400])
+def test_the_blocks_of_magnitudes_act_as_the_whole_matrix(convert, rows):
+    rng, n = np.random.default_rng(0), 200
+    root, A = (rng.normal(size=(m, n)) * (rng.random((m, n)) < 0.01) for m in (n, rows))
+    problem = kr.QP(convert(root.T @ root), np.ones(n), convert(A))
+    whole, v = np.abs(np.block([[root.T @ root, A.T], [A, np.zeros((rows, rows))]])), rng.random(n + rows)
+    blocks = problem.kkt_magnitudes
+    assert blocks @ v == pytest.approx(whole @ v)
+    assert blocks.column_maxima(v) == pytest.approx((whole * v[:, None]).max(axis=0))
+    assert np.array_equal(blocks.counts, np.count_nonzero(whole, axis=1))
+    row, column, entry = blocks.entries
+    assert np.allclose(sp.coo_array((entry, (row, column)), whole.shape).toarray(), whole)
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
