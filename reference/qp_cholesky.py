@@ -13,8 +13,13 @@ from scipy.linalg import blas, lapack
 
 from karush.problems.arrays import Array
 from karush.problems.rounding import EPS
+from karush.reference import qp_kernels as kernels
+from karush.reference.qp_program import Rows
 
 Solve = Callable[[Array], Array]
+# A row's load is what it adds to the matrix, beside the least curvature that is there already.
+_UNFELT = 1e-5  # a load that refinement makes up for
+_LIGHT = 1e6  # one that leaves some of the curvature's digits in single precision
 
 
 def failed(right: Array) -> Array:
@@ -25,43 +30,43 @@ def failed(right: Array) -> Array:
 class Cholesky:
     """Works in single precision, at twice the speed, for as long as refinement can make up for it."""
 
-    def __init__(self, curvature: Array, below: Array, A: Array) -> None:
-        """P is given by its diagonal and what is below it."""
-        self.curvature, self.A = curvature, A
-        self._double = _Precision(below, A, np.float64)
-        self._single = _Precision(self._double.P, self.A, np.float32)
-        self._lengths = np.einsum("ij,ij->i", self._single.A, self._single.A)
+    def __init__(self, curvature: Array, K: Rows, A: Array) -> None:
+        """P has this diagonal, and K's first rows below it."""
+        self.curvature, self.K = curvature, K
+        n = len(curvature)
+        # Fresh memory is slow to touch, and far less so in one large piece.
+        memory = np.zeros(3 * (n * n + A.size), np.float32)
+        double, rows, single, rounded = np.split(memory, np.cumsum([2 * n * n, 2 * A.size, n * n]))
+        rounded = rounded.reshape(A.shape)
+        rounded[:] = A
+        self._double, self._single = _Precision(A, double, rows), _Precision(rounded, single, rows)
+        self._lengths = np.einsum("ij,ij->i", rounded, rounded)
 
     def __call__(self, added: Array, theta: Array) -> Solve:
         diagonal, weights = self.curvature + added, 1 / theta
-        # What each row adds, beside the curvature that is there already.
-        load = weights * self._lengths / diagonal.min()
-        felt = load > 1e-5  # refinement makes up for the rest
-        light = (load < 1e6) & (weights < 1e20)
-        single, double = self._single, self._double
-        if light.all() and diagonal.min() > 1e-20 and diagonal.max() < 1e30:
-            single.form(diagonal, weights, felt)
+        single, double, least = self._single, self._double, diagonal.min()
+        load = weights * self._lengths / least
+        felt, light = load > _UNFELT, load < _LIGHT
+        is_in_range = 1e-20 < least < 1e20  # of single precision, with room for the loads
+        if is_in_range and light.all() and diagonal.max() < 1e30:
+            kernels.unpack(self.K, diagonal, single.matrix.T)
+            single.add(weights, felt)
             if single.factor(1e-7 * single.matrix.diagonal()):
-                return partial(self._solve, single, weights)
-        elif np.count_nonzero(felt & light) > 0.25 * len(diagonal):
-            single.form(0.0, weights, felt & light, with_P=False)
-            double.form(diagonal * (1 + 4 * EPS), weights, ~light)
+                return partial(single.solve, weights)
+        elif is_in_range and np.count_nonzero(felt & light) > len(diagonal) / 4:
+            single.add(weights, felt & light, kept=0.0)
+            kernels.unpack(self.K, diagonal * (1 + 4 * EPS), double.matrix.T)
+            double.add(weights, ~light)
             double.matrix += single.matrix
             if double.factor(1e-7 * single.matrix.diagonal()):
-                return partial(self._solve, double, weights)
+                return partial(double.solve, weights)
         for boost in (4 * EPS, 1e-13, 1e-10, 1e-7, 1e-4):
-            double.form(diagonal, weights, felt)
+            kernels.unpack(self.K, diagonal, double.matrix.T)
+            double.add(weights, felt)
             np.fill_diagonal(double.matrix, double.matrix.diagonal() * (1 + boost))
             if double.factor(0.0):
-                return partial(self._solve, double, weights)
+                return partial(double.solve, weights)
         return failed
-
-    def _solve(self, factored: _Precision, weights: Array, right: Array) -> Array:
-        At, (rx, ry) = self.A.T, (right[: len(self.curvature)], right[len(self.curvature) :])
-        if not len(ry):
-            return factored.solve(rx)
-        dx = factored.solve(blas.dgemv(1.0, At, ry * weights, 1.0, rx))
-        return np.concatenate((dx, blas.dgemv(1.0, At, dx, -1.0, ry, trans=1) * weights))
 
 
 class Wide:
@@ -69,7 +74,8 @@ class Wide:
 
     def __init__(self, curvature: Array, A: Array) -> None:
         self.curvature = curvature
-        self._exchanged = Cholesky(np.zeros(len(A)), np.zeros((len(A), len(A))), np.ascontiguousarray(A.T))
+        nothing = np.zeros(len(A) + 1, np.uint64), np.empty(0, np.uint32), np.empty(0)
+        self._exchanged = Cholesky(np.zeros(len(A)), nothing, np.ascontiguousarray(A.T))
 
     def __call__(self, added: Array, theta: Array) -> Solve:
         solve, n, m = self._exchanged(theta, self.curvature + added), len(added), len(theta)
@@ -84,29 +90,36 @@ class Wide:
 class _Precision:
     """The matrix and its factor in one precision. Only the upper triangle is used."""
 
-    def __init__(self, P: Array, A: Array, dtype: type[np.floating]) -> None:
-        self.P, self.A = P.astype(dtype, copy=False), A.astype(dtype, copy=False)
-        self.matrix, self._rows = np.empty(P.shape, dtype, "F"), np.empty(A.shape, dtype)
-        self._syrk, self._trsv = blas.get_blas_funcs(("syrk", "trsv"), dtype=dtype)
-        self._potrf = lapack.get_lapack_funcs("potrf", dtype=dtype)
+    def __init__(self, A: Array, for_matrix: Array, for_rows: Array) -> None:
+        self.A, n = A, A.shape[1]
+        self.matrix = for_matrix.view(A.dtype).reshape(n, n).T
+        self._rows = for_rows.view(A.dtype)[: A.size].reshape(A.shape)
+        self._syrk, self._trsv, self._gemv = blas.get_blas_funcs(("syrk", "trsv", "gemv"), dtype=A.dtype)
+        self._potrf = lapack.get_lapack_funcs("potrf", dtype=A.dtype)
 
-    def form(self, diagonal: Array | float, weights: Array, chosen: Array, with_P: bool = True) -> None:
-        self.matrix[:] = self.P.T if with_P else 0.0
-        np.fill_diagonal(self.matrix, diagonal)
+    def add(self, weights: Array, chosen: Array, kept: float = 1.0) -> None:
+        """Add Aᵀ·diag(weights)·A, over the chosen rows, to `kept` times the matrix."""
         if len(which := np.flatnonzero(chosen)):
             rows, roots = self._rows[: len(which)], np.sqrt(weights[which]).astype(self.A.dtype)
-            # take's default mode would copy twice.
-            np.multiply(
-                self.A if chosen.all() else self.A.take(which, 0, rows, "clip"), roots[:, None], out=rows
-            )
-            self._syrk(1.0, rows.T, 1.0, self.matrix, overwrite_c=1)
+            source = (
+                self.A if chosen.all() else self.A.take(which, 0, rows, "clip")
+            )  # "raise" would copy twice
+            np.multiply(source, roots[:, None], out=rows)
+            self._syrk(1.0, rows.T, kept, self.matrix, overwrite_c=1)
 
     def factor(self, rounding: Array | float) -> bool:
         """Whether every pivot is far above the rounding in its diagonal entry."""
         indefinite = self._potrf(self.matrix, clean=0, overwrite_a=1)[1]
         return not indefinite and bool(np.all(self.matrix.diagonal() ** 2 > 1e3 * rounding))
 
-    def solve(self, right: Array) -> Array:
-        size = np.abs(right).max() or 1.0  # single precision has little range
-        half = self._trsv(self.matrix, (right / size).astype(self.matrix.dtype), trans=1, overwrite_x=1)
-        return np.multiply(self._trsv(self.matrix, half, overwrite_x=1), size, dtype=float)
+    def solve(self, weights: Array, right: Array) -> Array:
+        At, n, dtype = self.A.T, len(self.matrix), self.A.dtype
+        ry = right[n:]
+        forces = np.concatenate((right[:n], ry * weights))
+        size = np.abs(forces).max() or 1.0  # single precision has little range
+        forces = (forces / size).astype(dtype)
+        reduced = self._gemv(1.0, At, forces[n:], 1.0, forces[:n]) if len(ry) else forces
+        dx = self._trsv(self.matrix, self._trsv(self.matrix, reduced, trans=1), overwrite_x=1)
+        step = size * np.concatenate((dx, self._gemv(1.0, At, dx, trans=1) if len(ry) else ry), dtype=float)
+        step[n:] = (step[n:] - ry) * weights
+        return step

@@ -233,6 +233,23 @@ def recover_bounds(bounds, weights, right, reduced, step):
 
 
 @kernel
+def unpack(K, diagonal, matrix):
+    """Fill the lower triangle of a dense matrix from K's first rows."""
+    starts, indices, entries = K
+    for i in range(len(diagonal)):
+        first, last, row = starts[i], starts[i + 1], matrix[i]
+        if last - first == i:
+            for j in range(last - first):
+                row[j] = entries[first + j]
+        else:
+            for column in range(i):
+                row[column] = 0.0
+            for k in range(first, last):
+                row[indices[k]] = entries[k]
+        row[i] = diagonal[i]
+
+
+@kernel
 def cancellation(K, n, pivots):
     """Move the rows' pivots away from zero by the rounding that eliminating the variables will bring them."""
     starts, indices, entries = K

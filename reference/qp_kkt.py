@@ -43,12 +43,12 @@ class KKT:
         self._factor: Callable[[Array, Array], Solve]
         # Of x and of y. Eliminating a whole block loses the most digits, and nearly dependent rows need the least.
         self._regularisation = (
-            (1e-13, 1e-13) if self.pivoted else (1e-8, 1e-8) if is_wide or is_dense else (1e-9, 1e-11)
+            (1e-13, 1e-13) if self.pivoted else (1e-8, 1e-8) if is_wide or is_dense else (1e-10, 1e-11)
         )
         if is_wide and not self.pivoted:
             self._factor = Wide(program.curvature, program.dense(n, size))
         elif is_dense and not self.pivoted:
-            self._factor = Cholesky(program.curvature, program.dense(0, n), program.dense(n, size))
+            self._factor = Cholesky(program.curvature, program.K, program.dense(n, size))
         elif is_dense and size <= max(_SMALL, 4 * n):
             self._factor = _DenseLU(program, size)
         else:

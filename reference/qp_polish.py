@@ -30,7 +30,7 @@ def polish(kkt: KKT, start: Point, side: Array, balance: float, rounds: int) -> 
         active = equal | (side != 0)
         target = np.where(active, np.where(side > 0, u, l), 0.0)
         kkt.factor(np.where(active, 0.0, IGNORED), balance)
-        for x, y in _solutions(kkt, start, target, active):
+        for x, y, is_second in _solutions(kkt, start, target, active):  # noqa: B007 (it is read below)
             x, y = _without_dust(x, program.floors[0]), _without_dust(y, program.floors[1])
             held = active[program.general :]
             x[kkt.variable[held]] = target[program.general :][held] / kkt.entry[held]
@@ -45,6 +45,12 @@ def polish(kkt: KKT, start: Point, side: Array, balance: float, rounds: int) -> 
             changes = np.count_nonzero(crossed) + np.count_nonzero(pulling)
             if changes or best.error < SOLVED:
                 break
+        if is_second and pulling.any():
+            # The rows contradict each other slightly, so y ran along a ray. Release only the first to reach zero.
+            reach = np.where(pulling, start.y / (start.y - y), np.inf)
+            start = start._replace(y=start.y + max(reach.min(), 0.0) * (y - start.y))
+            side = np.where(reach <= 1.01 * max(reach.min(), 0.0), 0.0, side)
+            continue
         if not 0 < changes <= fewest:
             break
         fewest = fewest if kkt.pivoted else 2 + 0.7 * changes
@@ -52,11 +58,11 @@ def polish(kkt: KKT, start: Point, side: Array, balance: float, rounds: int) -> 
     return best
 
 
-def _solutions(kkt: KKT, start: Point, target: Array, active: Array) -> Iterator[tuple[Array, Array]]:
-    """The factored system's solution: first with the regularisation left in, unless pivoting made it slight.
+def _solutions(kkt: KKT, start: Point, target: Array, active: Array) -> Iterator[tuple[Array, Array, bool]]:
+    """x and y on the active rows, and whether this is a second try, with the regularisation taken out.
 
-    Taking it out is needed where rows are nearly dependent. Where they are exactly so, it chases rounding, and
-    moves y far enough to change its signs.
+    That is needed where rows are nearly dependent. Where they are exactly so, it chases rounding, and moves y
+    far enough to change its signs. Pivoting needs so little regularisation that one try is enough.
     """
     program, n = kkt.program, kkt.n
     point = program.point(start.x, start.y * active)
@@ -72,7 +78,7 @@ def _solutions(kkt: KKT, start: Point, target: Array, active: Array) -> Iterator
 
     if kkt.pivoted:
         x, y = moved(program.point(*moved(point, True)), True)
-        yield _sharpened(kkt, x, y, target, active) if program.curvature.any() else (x, y)
+        yield *(_sharpened(kkt, x, y, target, active) if program.curvature.any() else (x, y)), False
         return
     plain, error = point, np.inf
     for _ in range(4):
@@ -80,10 +86,10 @@ def _solutions(kkt: KKT, start: Point, target: Array, active: Array) -> Iterator
         before, error = error, np.abs(np.divide(*missing(plain))).max()
         if not 1 < error < 0.01 * before:
             break
-    yield plain.x, plain.y
+    yield plain.x, plain.y, False
     point = program.point(*moved(point, True))
     # More digits cannot mend a wrong guess.
-    yield moved(point, True) if _NEAR > point.errors.residual > 4 * EPS else (point.x, point.y)
+    yield *(moved(point, True) if _NEAR > point.errors.residual > 4 * EPS else (point.x, point.y)), True
 
 
 def nearest_zero(kkt: KKT, point: Point) -> Point:

@@ -147,7 +147,8 @@ def below_diagonal(P: Matrix | None, A: Matrix, rows: Array) -> Rows:
     if P is not None:
         sources.insert(0, (_by_rows(P.T if sp.issparse(P) or P.flags.f_contiguous else P), np.arange(n), 0))
     room = A.size + (0 if P is None else P.size // 2)
-    K = np.zeros(n + len(rows) + 1, np.uint64), np.empty(room, np.uint32), np.empty(room)
+    memory = np.empty(3 * room, np.uint32)  # in one piece, which is faster to touch
+    K = np.zeros(n + len(rows) + 1, np.uint64), memory[2 * room :], memory[: 2 * room].view(float)
     for matrix, chosen, at in sources:
         kernels.append_rows(matrix, chosen, n, at, K)
     return K[0], K[1][: K[0][-1]], K[2][: K[0][-1]]

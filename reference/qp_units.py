@@ -57,8 +57,9 @@ def equilibrate(problem: QP) -> tuple[Program, Units]:
         # Bounds can take any scale, and no entry of a convex P exceeds its diagonal's.
         most[:n] = k * d * d * curvature
         kernels.largest(K, n, len(general), factors, most)
-        if sweep < 3:
-            factors /= _power_of_two(np.sqrt(most))
+        if sweep == 3 or ((excess := _power_of_two(np.sqrt(most))) == 1).all():
+            break
+        factors /= excess
     e /= _power_of_two(most[n:])
     kernels.rescale(K, np.concatenate([k * d, e]), d)
     return Program(K, k * d * d * curvature, k * d * q, e * l, e * u), Units(d, e, k, kept, m)

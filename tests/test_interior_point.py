@@ -9,6 +9,7 @@ import scipy.sparse as sp
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from scipy.io import loadmat
+from scipy.optimize import isotonic_regression, linprog
 
 import karush as kr
 from karush.reference.qp import interior_point
@@ -82,6 +83,42 @@ def test_larger_problems_with_redundant_equalities(density, curved):
     assert solved(problem).objective == pytest.approx(problem.objective({"x": x}), rel=1e-10)
 
 
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize(("equalities", "condition"), [(0, 1e1), (0, 1e8), (20, 1e1)])
+def test_single_precision_leaves_no_trace(order, equalities, condition):
+    rng, n, m = np.random.default_rng(0), 130, 260
+    basis, A = np.linalg.qr(rng.normal(size=(n, n)))[0], rng.normal(size=(m, n))
+    P = basis * np.geomspace(1, 1 / condition, n) @ basis.T
+    P = (P + P.T) / 2
+    x, y = rng.normal(size=n), (1 + rng.random(m)) * (np.arange(m) < 110)
+    u = A @ x + (y == 0)
+    l = np.where(np.arange(m) < equalities, u, -np.inf)
+    solution = solved(kr.QP(P.copy(order), -P @ x - A.T @ y, A.copy(order), l, u))
+    assert solution["x"] == pytest.approx(x, abs=1e-10)
+    assert solution["y"] == pytest.approx(y, abs=1e-10)
+
+
+def test_a_wide_linear_program_with_free_variables():
+    rng, n, free = np.random.default_rng(0), 400, 5
+    A = rng.normal(size=(20, n))
+    b, q = A @ rng.random(n), rng.normal(size=20) @ A + rng.random(n) * (np.arange(n) >= free)
+    truth = linprog(q, A_eq=A, b_eq=b, bounds=[(None, None)] * free + [(0, None)] * (n - free))
+    # The bounds come first, so the solver has to reorder the rows.
+    l, u = (np.concatenate([np.full(n - free, bound), b]) for bound in (0, np.inf))
+    solution = solved(kr.QP(None, q, np.vstack([np.eye(n)[free:], A]), l, u))
+    assert solution["x"] == pytest.approx(truth.x, abs=1e-8)
+    assert solution["y"][-20:] == pytest.approx(-truth.eqlin.marginals, abs=1e-8)
+
+
+def test_multipliers_that_pile_up_along_a_chain_take_few_steps():
+    n = 3000
+    data = np.cos(np.linspace(0, 5, n))
+    rises = sp.eye_array(n - 1, n, k=1) - sp.eye_array(n - 1, n)
+    solution = solved(kr.QP(sp.eye_array(n), -data, rises, 0))
+    assert solution["x"] == pytest.approx(isotonic_regression(data).x, abs=1e-9)
+    assert solution.iterations < 30
+
+
 @pytest.mark.parametrize("seed", range(12))
 def test_an_optimum_on_loose_bounds_is_not_claimed_while_its_small_entries_are_wrong(seed):
     rng = np.random.default_rng(seed)
@@ -113,7 +150,10 @@ def test_history_and_limits():
         assert remedy in stopped.message
 
 
-@pytest.mark.parametrize("name", ["HS21", "QAFIRO", "DUALC8", "QSCORPIO", "QBORE3D", "QGROW7", "YAO"])
+@pytest.mark.parametrize(
+    "name",
+    ["HS21", "QAFIRO", "DUALC8", "QSCORPIO", "QBORE3D", "QGROW7", "YAO", "QPCBLEND", "QSCSD6", "PRIMAL2"],
+)
 def test_maros_meszaros(public_data, name):
     data = loadmat(public_data / "maros_meszaros" / "mat" / f"{name}.mat")
     q, l, u, r = (data[key].astype(float).ravel() for key in "qlur")
@@ -122,6 +162,7 @@ def test_maros_meszaros(public_data, name):
     assert solution.objective == pytest.approx(published(public_data / "maros_meszaros")[name], rel=1e-6)
     Ax = problem.A @ solution["x"]
     assert np.maximum(l - Ax, Ax - u).max() < 1e-6
+    assert kr.certify(problem, solution).ok
 
 
 def test_netlib(public_data):
