@@ -20,7 +20,6 @@ _CHEAP_FACE = 150  # up to this many free rows, exact steps are faster than SMO'
 _CANCELLING = 1e3  # the scores' terms over their range
 _ROUGH = 0.5  # above this violation, most steps take a row straight to a bound
 _SAMPLE = 192  # rows from each side in a rough round
-_NARROW = 500  # features
 _TINY = 100  # rows, which exact steps finish from anywhere
 _PAIRS = 500  # in one iteration of the run
 _LEAST_ROUND = 128  # pairs that a round is charged for, however few it moves
@@ -40,6 +39,7 @@ def smo(problem: SVM, run: Run) -> Solution:
         up, down = np.where(signed < high, pulls, -np.inf), np.where(signed > low, pulls, np.inf)
         is_free, top, bottom = (low < signed) & (signed < high), up.max(), down.min()
         last, violation, free = violation, top - bottom, np.count_nonzero(is_free)
+        # The bounds are settled and a round gains under two digits, so exact steps will be sooner.
         is_crawling = last / 100 < violation <= 1e-5 and free <= LARGEST_FACE // 2
         if violation <= _FINAL or budget <= 0 or is_crawling or (violation <= 1e-3 and free <= _CHEAP_FACE):
             break
@@ -81,16 +81,15 @@ def smo(problem: SVM, run: Run) -> Solution:
                 return run.finish(problem, {"alpha": alpha / alpha.sum()}, "infeasible")
             alpha = np.zeros(len(signs))  # from which exact steps find a ray on few rows
     # The running scores spare a product with the kernel, unless they may have gathered too much rounding.
-    is_sound = not problem.is_linear and np.ptp(scores) > max(0.1, space.terms(alpha).max() / _CANCELLING)
+    terms = space.terms(np.maximum(alpha, np.abs(start.signed))).max()
+    is_sound = not problem.is_linear and np.ptp(scores) > max(0.1, terms / _CANCELLING)
     return _finish(problem, run, Face(problem, alpha, space, (signed, scores) if is_sound else None))
 
 
 def _budget(problem: SVM) -> int:
-    """In pairs. Newton's method then takes over a linear problem, and soon if few features make it cheap."""
+    """In pairs. Newton's method then takes over a linear problem, at a cost that grows with the features."""
     rows, features = problem.X.shape
-    if problem.is_linear and rows > _TINY and features <= _NARROW:
-        return 2000 + min(4 * rows, 4000)
-    return 2000 + (40 if problem.is_linear else 200) * rows
+    return 2000 + (min(40 * rows, 4000 + features**2 // 8) if problem.is_linear else 200 * rows)
 
 
 def _sample(excess: Array) -> Array:
