@@ -41,10 +41,12 @@ class KKT:
         is_dense = size <= _SMALL or 2 * filled + np.count_nonzero(program.curvature) > 0.1 * n * size
         is_wide = not program.couplings and n < size < 2 * n and filled > 0.05 * n * (size - n)
         self._factor: Callable[[Array, Array], Solve]
-        # Of x and of y. Eliminating a whole block loses the most digits, and nearly dependent rows need the least.
-        self._regularisation = (
-            (1e-13, 1e-13) if self.pivoted else (1e-8, 1e-8) if is_wide or is_dense else (1e-10, 1e-11)
-        )
+        if self.pivoted:
+            self._regularisation = 1e-13, 1e-13  # of x and of y
+        elif is_wide or is_dense:
+            self._regularisation = 1e-8, 1e-8  # eliminating a whole block loses the most digits
+        else:
+            self._regularisation = 1e-10, 1e-11
         if is_wide and not self.pivoted:
             self._factor = Wide(program.curvature, program.dense(n, size))
         elif is_dense and not self.pivoted:

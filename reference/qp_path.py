@@ -48,7 +48,7 @@ class Iterate:
         self.held_back = 0  # steps in a row that small multipliers have kept short
         self.distance = (np.inf,) * 3  # of the primal and dual residuals and of sᵀz from zero
         self.balance = 1.0
-        self._cost = float(np.abs(program.q).sum())
+        self._cost = np.abs(program.q).sum()  # not a Python float, which could not be divided by zero
 
     def side(self, active: Array) -> Array:
         return np.bincount(self.row, self.sign * active, len(self.equal))
@@ -85,7 +85,7 @@ class Iterate:
         step, ds, dz, reach = newton(products, 100 * allowed, 10 if close else 0)
         for_x, for_y = self._lengths(reach, 1.0)
         if gap > 0:
-            centring = min(dot(s + for_x * ds, z + for_y * dz) / gap, 1.0) ** 3
+            centring = min(max(dot(s + for_x * ds, z + for_y * dz) / gap, 0.0), 1.0) ** 3
             second_order = ds * dz * min(1.0, 10 * for_x, 10 * for_y)
             step, ds, dz, reach = newton(
                 products + second_order - centring * mu, allowed, 20 if close else 10
@@ -146,17 +146,17 @@ def follow_path(
         if best.error < SOLVED or idle > (patience if best.error > 1e-9 else 2):
             break
         near = max(errors.residual, errors.gap)
+        is_settled = iterate.changes <= 3 + 0.005 * len(iterate.s)  # or a polish would be wasted
         if iterate.held_back >= 3 and errors.residual > 1e-8 and not is_bold:
             iterate.embolden()
             is_bold, records, idle = True, [np.inf] * 4, 0
-        elif near < polish_below and (iterate.changes <= 3 + 0.005 * len(iterate.s) or near < 1e-8):
+        elif near < polish_below and (is_settled or near < 1e-8):
             polish_below = 1e-2 * near
             trial = polish(kkt, point, iterate.side(iterate.active), iterate.balance, 5)
             best = min(best, trial, key=lambda point: point.error)
             # Two polishes that end alike have both met the limit that rounding sets.
-            if trial.error < SOLVED or (
-                trial is not point and 0.3 * polished < trial.error and polished < 1e-10
-            ):
+            is_final = trial is not point and polished < min(3 * trial.error, 1e-10)
+            if trial.error < SOLVED or is_final:
                 return nearest_zero(kkt, best)
             polished = trial.error
     return best if run.stopped_by else nearest_zero(kkt, polish(kkt, best, iterate.side(active), balance, 8))

@@ -30,7 +30,8 @@ def polish(kkt: KKT, start: Point, side: Array, balance: float, rounds: int) -> 
         active = equal | (side != 0)
         target = np.where(active, np.where(side > 0, u, l), 0.0)
         kkt.factor(np.where(active, 0.0, IGNORED), balance)
-        for x, y, is_second in _solutions(kkt, start, target, active):  # noqa: B007 (it is read below)
+        for solution in _solutions(kkt, start, target, active):
+            x, y, is_second = solution
             x, y = _without_dust(x, program.floors[0]), _without_dust(y, program.floors[1])
             held = active[program.general :]
             x[kkt.variable[held]] = target[program.general :][held] / kkt.entry[held]

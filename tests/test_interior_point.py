@@ -54,6 +54,7 @@ def test_infeasibility_is_proved_even_if_slight_or_beside_a_descent_ray(rng, dec
 
 @settings(max_examples=25)
 @given(generators, decades)
+@example(np.random.default_rng(1288), 9)  # x overflows
 def test_unboundedness_is_proved(rng, decades):
     data, _ = planted.unbounded(*planted.solvable(rng), rng)
     problem, _, _ = planted.in_other_units(data, rng, decades)
