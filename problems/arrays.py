@@ -161,7 +161,11 @@ def two_labels(name: str, value: Any, rows: int) -> tuple[Array, Array]:
         classes, codes = np.unique(labels, return_inverse=True)
         codes = vector(name, codes, rows, per="row of X")
     else:
-        classes, codes = np.unique(vector(name, value, rows, per="row of X"), return_inverse=True)
+        numbers = vector(name, value, rows, per="row of X")
+        classes = np.array([numbers.min(), numbers.max()])
+        codes = numbers == classes[1]
+        if np.count_nonzero(codes) + np.count_nonzero(numbers == classes[0]) != rows:  # not exactly two
+            classes = np.unique(numbers)
         if labels.dtype.kind in "biu":
             classes = classes.astype(labels.dtype)
     if len(classes) == 1 and classes[0] in (-1, 1):
@@ -208,7 +212,7 @@ def frozen(value: Matrix) -> Matrix:
 
 def _require_finite(name: str, array: Matrix, source: Any) -> None:
     cells = array.data if sp.issparse(array) else array.ravel(order="K")
-    if SMALLEST**2 * cells.size <= _sum_of_squares(cells) <= LARGEST**2:  # one fast pass clears ordinary data
+    if SMALLEST**2 * cells.size <= sum_of_squares(cells) <= LARGEST**2:  # one fast pass clears ordinary data
         return
     bad = ~(np.abs(array.data if sp.issparse(array) else array) <= LARGEST)
     if bad.any():
@@ -224,7 +228,7 @@ def _require_finite(name: str, array: Matrix, source: Any) -> None:
         raise InputError(f"{name} has no entry above {SMALLEST:g} in magnitude: rescale it")
 
 
-def _sum_of_squares(cells: Array) -> float:
+def sum_of_squares(cells: Array) -> float:
     """Without waking BLAS threads, which spin long afterwards and would slow a short solve that follows."""
     if cells.size < 4 * _BLOCK_ENTRIES:
         return float(np.einsum("i,i", cells, cells))

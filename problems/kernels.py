@@ -13,7 +13,7 @@ import scipy.sparse as sp
 from karush.problems.arrays import Array, Matrix, dense
 from karush.problems.median import median
 from karush.problems.rounding import accurate_product
-from karush.problems.threads import in_slices, threads_in
+from karush.problems.threads import blocks, in_slices, threads_in
 
 Block = Callable[[Matrix, Array], Array]  # fills its second argument with the kernel at these lifted rows
 _TILE_ENTRIES, _TILE_WIDTH = 1 << 16, 256  # a tile stays in the cache from its product to its last use
@@ -138,7 +138,7 @@ class Kernel:
         lifted, height = self.lifted[rows], max(64, 4 * _TILE_ENTRIES // max(out.shape[1], 1))
 
         def work(share: slice) -> None:
-            for part in _parts(share, height):
+            for part in blocks(share, height):
                 block(lifted[part], out[part])
 
         self._side_by_side(work, *out.shape)
@@ -172,13 +172,13 @@ class Kernel:
             held, slot_of = self.holding(support)
             return np.bincount(slot_of[support], signed[support], len(held)) @ held
         width = len(support) if self.is_sparse else min(len(support), _TILE_WIDTH)
-        strips = [support[part] for part in _parts(slice(0, len(support)), width)]
+        strips = [support[part] for part in blocks(slice(0, len(support)), width)]
         tiles = [(self.against(strip), signed[strip]) for strip in strips]
         height = max(64, _TILE_ENTRIES // width)
 
         def work(share: slice) -> None:
             room = np.empty(min(height, share.stop - share.start) * width)
-            for part in _parts(share, height):
+            for part in blocks(share, height):
                 some, total = rows[part], result[part]
                 for block, factors in tiles:
                     total += block(some, room[: len(total) * len(factors)].reshape(len(total), -1)) @ factors
@@ -211,10 +211,6 @@ def _power(base: Array, degree: int) -> Array:
     if degree % 2:
         return np.multiply(base, _power(base * base, degree // 2), out=base)
     return _power(np.square(base, out=base), degree // 2)
-
-
-def _parts(share: slice, step: int) -> list[slice]:
-    return [slice(first, min(first + step, share.stop)) for first in range(share.start, share.stop, step)]
 
 
 def _exp_in_place(exponents: Array) -> Array:

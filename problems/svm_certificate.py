@@ -49,17 +49,19 @@ def certify_optimal(problem: SVM, values: Values, tol: float) -> Certificate:
     stretch = 1 / np.min(margins + slack, where=margins + slack > 1 - tol, initial=1.0) + ROUNDING
     stretched = stretch**2 * problem.squared_norm(values, scores) / 2
     gap = min(objective, stretched + problem.loss(1 - stretch * (margins + slack))) - bound
-    unsure = (_GROWTH * error + slack + rounding[problem.counted].max()) * np.abs(best.signed).sum()
-    conditions.append(duality_gap(gap, bound, improvement=gap - unsure))
+    # To refute, every margin gets the benefit of its rounding, since a row that it tips over costs C.
+    blur = rounding + _offset_rounding(problem, rounding)
+    least = min(objective, stretched + problem.loss(1 - stretch * (margins + slack + blur)))
+    unsure = (_GROWTH * error + slack + blur[problem.counted].max()) * np.abs(best.signed).sum()
+    conditions.append(duality_gap(gap, bound, improvement=least - bound - unsure))
     return Certificate.judge(conditions, tol, objective, bound)
 
 
 def score_scale(problem: SVM, values: Values, scores: Array) -> Array:
     """The margin's unit, or the scores' range if less; for a far row, its own score."""
     counted = scores[problem.counted]
-    terms = problem.space.terms(values["alpha"] if "alpha" in values else problem.upper.clip(max=1e70))[
-        problem.counted
-    ].max()
+    alpha = values["alpha"] if "alpha" in values else problem.upper.clip(max=1e70)
+    terms = problem.space.terms(alpha)[problem.counted].max()
     unit = min(1.0, max(np.ptp(counted), 0.1 * min(1.0, terms))) or 1.0
     return np.maximum(unit, np.abs(scores - median(counted)))
 

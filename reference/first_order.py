@@ -145,7 +145,7 @@ def subgradient_descent(
     (Ivgi, Hinder and Carmon, "DoG is SGD's best friend", 2023), which needs no constant with units.
     """
     start = best = x = problem.prox(x, 1.0)
-    least, squares, reach = problem.objective(x), 0.0, 0.0
+    least, squares, reach, travelled = problem.objective(x), 0.0, 0.0, 0.0
     for count in run.steps(limit):
         direction = problem.gradient(x)
         slope = _length(direction)
@@ -153,7 +153,7 @@ def subgradient_descent(
         if not slope:
             return x
         squares += slope**2
-        reach = max(reach, _length(x - start)) or 1e-2 * (_length(x) or abs(least) / slope or 1.0)
+        reach = max(reach, travelled) or 1e-2 * (_length(x) or abs(least) / slope or 1.0)
         size = reach / math.sqrt(squares) if step is None else step(count) if callable(step) else step
         previous, x = x, problem.prox(x - size * direction, size)
         if not math.isfinite(value := problem.objective(x)):
@@ -161,6 +161,7 @@ def subgradient_descent(
             break
         if value <= least + 4 * EPS * abs(least):
             best, least = x, min(value, least)
-        if _length(x - previous) <= tol * min(_length(x - start), size * math.sqrt(squares)):
+        travelled = _length(x - start)
+        if _length(x - previous) <= tol * min(travelled, size * math.sqrt(squares)):
             break
     return best

@@ -213,3 +213,15 @@ def test_newtons_multipliers_are_clarabels(form, rows, features):
 def test_a_long_linear_problem_with_a_huge_C_takes_few_exact_steps(C, status):
     X, y = data(0, 2000, 6)
     assert kr.solve(kr.SVM(X * np.geomspace(1e-3, 1e3, 6), y, C), max_iter=200).status == status
+
+
+@pytest.mark.parametrize("C", [1e5, 1e9])
+def test_alpha_without_coef_is_not_refuted_for_rounding_that_an_offset_magnifies(C):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(40, 3))
+    problem = kr.SVM(100 * X + 1e6, np.sign(X[:, 0] + rng.normal(size=40)), C)
+    solution = kr.solve(problem)
+    assert solution.status == "optimal"
+    answer = {"alpha": solution["alpha"], "intercept": solution["intercept"]}
+    assert kr.certify(problem, answer).verdict != "refuted"
+    assert not kr.certify(problem, answer | {"intercept": answer["intercept"] + 1e-3}).ok
