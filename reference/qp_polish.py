@@ -44,8 +44,10 @@ def polish(kkt: KKT, start: Point, side: Array, balance: float, rounds: int) -> 
             Ax, margin = candidate.Ax, EXACT * candidate.rows
             crossed = ~active * ((Ax > u + margin) * 1.0 - (Ax < l - margin))
             changes = np.count_nonzero(crossed) + np.count_nonzero(pulling)
-            if changes or best.error < SOLVED:
+            if changes:
                 break
+        if is_second and best.error < SOLVED:
+            break
         if is_second and pulling.any():
             # The rows contradict each other slightly, so y ran along a ray. Release only the first to reach zero.
             reach = np.where(pulling, start.y / (start.y - y), np.inf)
