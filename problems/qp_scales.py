@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from karush.problems.qp import QP
 
 _STRAY = 1e-9
+_FAINTEST = 1e-250  # a state that decays further soon underflows, and keeps no digits
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,10 @@ class Scales:
             through_the_objective()
             # What is left is tied to no number in the problem, and borrows a small size from the rest.
             sizes.suggest(unknowns=np.repeat([1e-3 * sizes.unknowns[:n].max(), 0.0], [n, len(y)]))
-        return cls(sizes.unknowns[:n], sizes.unknowns[n:], sizes.equations[:n], sizes.equations[n:])
+        unknowns, equations = (
+            np.maximum(each, _FAINTEST * (each > 0)) for each in (sizes.unknowns, sizes.equations)
+        )
+        return cls(unknowns[:n], unknowns[n:], equations[:n], equations[n:])
 
     def with_floor(self, worth: float) -> Scales:
         """For judging multipliers: none need be sharper than it takes to move the objective by `worth`."""

@@ -8,13 +8,14 @@ import numpy as np
 
 from karush.problems.arrays import Array
 from karush.problems.rounding import EPS, accurate_product
-from karush.reference.qp_kernels import dot
+from karush.reference.qp_kernels import dot, multiply_with_terms
 from karush.reference.qp_kkt import IGNORED, KKT
 from karush.reference.qp_program import Point
 
 EXACT = 1e-13
 SOLVED = 1e-12
 _NEAR = 1e-5
+_UNDERFLOW = 1e-280
 
 
 def polish(kkt: KKT, start: Point, side: Array, balance: float, rounds: int) -> Point:
@@ -33,10 +34,9 @@ def polish(kkt: KKT, start: Point, side: Array, balance: float, rounds: int) -> 
         for solution in _solutions(kkt, start, target, active):
             x, y, is_second = solution
             x, y = _without_dust(x, program.floors[0]), _without_dust(y, program.floors[1])
-            held = active[program.general :]
-            x[kkt.variable[held]] = target[program.general :][held] / kkt.entry[held]
+            _hold_bounds(kkt, x, target, active)
             pulling = ~equal & (side * y < 0)
-            candidate = program.point(x, np.where(pulling, 0.0, y))
+            candidate = _with_tails(kkt, program.point(x, np.where(pulling, 0.0, y)), target, active)
             if candidate.error < max(best.error, EXACT):
                 best = candidate
             if candidate.error < EXACT:
@@ -125,7 +125,42 @@ def _sharpened(kkt: KKT, x: Array, y: Array, target: Array, active: Array) -> tu
     return x, y
 
 
+def _hold_bounds(kkt: KKT, x: Array, target: Array, active: Array) -> None:
+    general = kkt.program.general
+    held = active[general:]
+    x[kkt.variable[held]] = target[general:][held] / kkt.entry[held]
+
+
+def _dust_level(sizes: Array, floor: float) -> float:
+    return max(1e-12 * floor, 4 * EPS * min(sizes.sum() / max(len(sizes), 1), 10.0))
+
+
 def _without_dust(values: Array, floor: float) -> Array:
     sizes = np.abs(values)
-    typical = min(sizes.sum() / max(len(sizes), 1), 10.0)
-    return np.where(sizes < max(1e-12 * floor, 4 * EPS * typical), 0.0, values)
+    return np.where(sizes < _dust_level(sizes, floor), 0.0, values)
+
+
+def _with_tails(kkt: KKT, point: Point, target: Array, active: Array) -> Point:
+    """A state that decays along a chain of equations is cut off as dust. Solving again from the cut regrows it.
+
+    Real dust comes back too, but breaks its equations by all of their terms, and then the point stays as it was.
+    """
+    program, n, sizes = kkt.program, kkt.n, np.abs(point.x)
+    if not (
+        point.error < 1e-9 and np.any((sizes > 0) & (sizes < 1e3 * _dust_level(sizes, program.floors[0])))
+    ):
+        return point
+    both, constants = np.concatenate([point.x, point.y]), np.concatenate([program.q, -target])
+    counted, (product, terms) = np.concatenate([np.ones(n, bool), active]), np.empty((2, len(both)))
+    for solves in range(6):
+        multiply_with_terms(program.K, program.diagonal, both, 0, len(both), product, terms)
+        missing = -(product + constants) * counted
+        worst = np.max(np.abs(missing) / (terms + np.abs(constants) + _UNDERFLOW))
+        if worst <= EXACT:
+            regrown = program.point(both[:n], both[n:])
+            return regrown if regrown.error < max(point.error, EXACT) else point
+        if solves and not worst < 1e-3:
+            break
+        both += kkt.approximate(missing) * counted
+        _hold_bounds(kkt, both, target, active)
+    return point

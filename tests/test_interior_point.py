@@ -181,3 +181,14 @@ def test_netlib(public_data):
 def published(folder):
     with (folder / "optima.csv").open() as file:
         return {row["name"]: float(row["optimum"]) for row in csv.DictReader(file)}
+
+
+@pytest.mark.parametrize("horizon", [80, 1500])
+def test_a_state_that_decays_past_rounding_and_underflow_follows_the_riccati_gain(horizon):
+    """Minimise Σ xₜ² + uₜ² with xₜ₊₁ = xₜ + uₜ. The gain is the golden ratio's inverse."""
+    eye, before = sp.eye_array(horizon), sp.eye_array(horizon, k=-1)
+    A, start = sp.hstack([eye - before, -before]), np.eye(1, horizon)[0]
+    solution = kr.solve(kr.QP(sp.eye_array(2 * horizon), np.zeros(2 * horizon), A, start, start))
+    assert solution.status == "optimal"
+    decay = (3 - np.sqrt(5)) / 2
+    np.testing.assert_allclose(solution["x"][:60], decay ** np.arange(60), rtol=1e-9)
