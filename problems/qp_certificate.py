@@ -162,6 +162,8 @@ def _distances(problem: QP, x: Array, best: Corrected, scales: Scales, is_local:
     error = x - best.x + weak
     if not is_local and np.any(problem.kkt_magnitudes.P.sum(axis=0) > problem.curvatures):
         error = weak  # the corrected point may be another optimum; stationarity has compared their Px
+    # Rounding the gradient's terms can move the optimum along any step that has less energy than it is worth.
+    is_explained = error @ problem.curved(error) <= 4 * EPS * (np.abs(error) @ best.gradient_terms)
     return [
         measure(
             "distance",
@@ -172,7 +174,7 @@ def _distances(problem: QP, x: Array, best: Corrected, scales: Scales, is_local:
                 np.abs(best.x) * (np.abs(error) < np.abs(best.x) / 2),
             ),
             lambda j: f"{problem.variable_name(j)} is {x[j]:.10g} and should be {x[j] - error[j]:.10g}",
-            rounding=ROUNDING / curvature * scales.x,
+            rounding=np.inf if is_explained else ROUNDING / curvature * scales.x,
             doubt="P is so nearly singular that rounding could explain it",
         )
     ]

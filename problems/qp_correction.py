@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 EXACT = 16 * ROUNDING  # a relative residual this small is rounding
 # Regularisation keeps the step short where x or y is not unique. It is lowered only if it holds the step back.
 _REGULARISATIONS = (1e-8, 1e-12, 1e-16)
+_SIEVINGS, _NEGLIGIBLE = 12, 1e-13
 
 
 class Corrected:
@@ -146,6 +147,15 @@ class Corrected:
         both = stacked(problem.P, rows).T
         dual = accurate_product(both, np.concatenate([self.x, self.y[self._active]]), problem.q)
         step = solve(np.concatenate([dual, accurate_product(rows, self.x, -self._bounds)]))[:n]
-        energy = step @ accurate_product(problem.P, step)
-        curvature = energy / (np.abs(step) @ (problem.kkt_magnitudes.P @ np.abs(step)) or 1.0)
-        return (step, float(curvature)) if curvature > 4 * EPS else (nothing, 1.0)
+        found = nothing, 1.0
+        for _ in range(_SIEVINGS):
+            if not np.any(np.abs(step) > _NEGLIGIBLE * self.scales.x):
+                return nothing, 1.0
+            curved = accurate_product(problem.P, step)
+            curvature = step @ curved / (np.abs(step) @ (problem.kkt_magnitudes.P @ np.abs(step)) or 1.0)
+            if found[0] is not nothing and curvature < 2 * found[1]:
+                break
+            found = (step, float(curvature)) if curvature > 4 * EPS else found
+            # Rounding's long step along flat directions may hide a real one. This shrinks only the former.
+            step = solve(np.concatenate([curved, np.zeros(len(self._active))]))[:n]
+        return found

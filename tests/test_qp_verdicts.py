@@ -182,3 +182,29 @@ def test_the_blocks_of_magnitudes_act_as_the_whole_matrix(convert, rows):
 def test_bad_input_is_named(arguments, message):
     with pytest.raises(ValueError, match=message):
         kr.QP(*arguments)
+
+
+@pytest.mark.parametrize("weakest", [1e-6, 1e-11, 1e-13])
+@pytest.mark.parametrize("seed", range(6))
+def test_flat_directions_do_not_hide_an_error_along_a_weakly_curved_one(seed, weakest):
+    rng = np.random.default_rng(seed)
+    axes, x = np.linalg.qr(rng.normal(size=(9, 9)))[0], rng.normal(size=9)
+    P = axes * [0, 0, 0, *np.geomspace(weakest, 1, 6)] @ axes.T
+    problem = kr.QP((P + P.T) / 2, -P @ x)
+    assert not kr.certify(problem, x + 1e-4 * axes[:, 3]).ok
+    another = kr.certify(problem, x + axes[:, 0]).verdict
+    assert another == "certified" if weakest == 1e-6 else another != "refuted"
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_an_optimum_that_rounding_the_data_has_moved_is_not_refuted(seed):
+    """A large entry of x leaves rounding in q, which a weakly curved direction magnifies in a small entry."""
+    rng = np.random.default_rng(seed)
+    root, A = (
+        rng.normal(size=(2, 15, 30))
+        * 10 ** rng.uniform(-2, 2, (2, 15, 30))
+        * (rng.random((2, 15, 30)) < 0.12)
+    )
+    P, x = root.T @ root, rng.integers(-3, 4, 30) * (rng.random(30) < 0.6) * 10.0 ** rng.integers(0, 4, 30)
+    problem = kr.QP(P, -P @ x - A.T @ rng.integers(0, 4, 15), A, u=A @ x)
+    assert kr.certify(problem, x).verdict != "refuted"
