@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import csv
 import statistics
-import time
+import timeit
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import clarabel
@@ -22,6 +22,8 @@ NONCONVEX = {"VALUES"}
 CORRECTED = {"LISWET8": 714.47006, "HS268": 0.0, "S268": 0.0}
 TOL = 1e-6
 SHIFT = 0.01  # seconds, so that the smallest problems do not decide the mean
+
+Work = Callable[[], tuple[Array, bool]]  # gives x, and whether the solver calls it optimal
 
 
 def problems(folder: Path) -> Iterator[tuple[str, kr.QP, float]]:
@@ -44,37 +46,51 @@ def attains(problem: kr.QP, x: Array, optimum: float) -> bool:
     )
 
 
-def _karush(problem: kr.QP) -> tuple[Array, bool]:
-    solution = kr.solve(problem, check=False)
-    return solution.values.get("x", np.full(len(problem.q), np.nan)), solution.status == "optimal"
+# Each puts the arrays in the form that its solver takes, which is not timed, and gives the work that is.
 
 
-def _piqp(problem: kr.QP) -> tuple[Array, bool]:
+def _karush(problem: kr.QP) -> Work:
+    P, A = problem.P.copy(), problem.A.copy()  # a problem's own matrices would not be validated again
+
+    def work() -> tuple[Array, bool]:
+        solution = kr.solve(kr.QP(P, problem.q, A, problem.l, problem.u), check=False)
+        return solution.values.get("x", np.full(len(problem.q), np.nan)), solution.status == "optimal"
+
+    return work
+
+
+def _piqp(problem: kr.QP) -> Work:
     import piqp
 
     n = len(problem.q)  # the last n rows are the bounds
     A, l, u = sp.csr_matrix(problem.A)[:-n], problem.l[:-n], problem.u[:-n]
-    equal = l == u
-    solver = piqp.SparseSolver()
+    equal, P = l == u, _curvature(problem)
     rows = (A[equal].tocsc(), u[equal], A[~equal].tocsc(), l[~equal], u[~equal])
-    solver.setup(_curvature(problem), problem.q, *rows, problem.l[-n:], problem.u[-n:])
-    solved = solver.solve() == piqp.PIQP_SOLVED
-    return np.array(solver.result.x), solved
+
+    def work() -> tuple[Array, bool]:
+        solver = piqp.SparseSolver()
+        solver.setup(P, problem.q, *rows, problem.l[-n:], problem.u[-n:])
+        solved = solver.solve() == piqp.PIQP_SOLVED
+        return np.array(solver.result.x), solved
+
+    return work
 
 
-def _clarabel(problem: kr.QP) -> tuple[Array, bool]:
-    A, l, u = sp.csr_matrix(problem.A), problem.l, problem.u
+def _clarabel(problem: kr.QP) -> Work:
+    P, A, l, u = _curvature(problem), sp.csr_matrix(problem.A), problem.l, problem.u
     equal = l == u
     upper, lower = np.isfinite(u) & ~equal, np.isfinite(l) & ~equal
     cones = [clarabel.ZeroConeT(equal.sum()), clarabel.NonnegativeConeT(upper.sum() + lower.sum())]
     settings = clarabel.DefaultSettings()
     settings.verbose = False
-    rows, b = (
-        sp.vstack([A[equal], A[upper], -A[lower]], "csc"),
-        np.concatenate([u[equal], u[upper], -l[lower]]),
-    )
-    result = clarabel.DefaultSolver(_curvature(problem), problem.q, rows, b, cones, settings).solve()
-    return np.array(result.x), result.status == clarabel.SolverStatus.Solved
+    rows = sp.vstack([A[equal], A[upper], -A[lower]], "csc")
+    b = np.concatenate([u[equal], u[upper], -l[lower]])
+
+    def work() -> tuple[Array, bool]:
+        result = clarabel.DefaultSolver(P, problem.q, rows, b, cones, settings).solve()
+        return np.array(result.x), result.status == clarabel.SolverStatus.Solved
+
+    return work
 
 
 def _curvature(problem: kr.QP) -> sp.csc_matrix:
@@ -88,13 +104,11 @@ def main() -> None:
     solvers = {"karush": _karush, "PIQP": _piqp, "Clarabel": _clarabel}
     outcomes: dict[str, Counter[str]] = {name: Counter() for name in solvers}
     times: dict[str, list[float]] = {name: [] for name in solvers}
-    for number, (_, problem, optimum) in enumerate(problems(DATA)):
-        for name, solver in solvers.items():
-            if number == 0:
-                solver(problem)  # a warm-up
-            began = time.perf_counter()
-            x, claimed = solver(problem)
-            times[name].append(time.perf_counter() - began)
+    for _, problem, optimum in problems(DATA):
+        for name, prepare in solvers.items():
+            work = prepare(problem)
+            x, claimed = work()  # also a warm-up
+            times[name].append(statistics.median(timeit.repeat(work, repeat=3, number=1)))
             outcome = "gave up" if not claimed else "solved" if attains(problem, x, optimum) else "wrong"
             outcomes[name][outcome] += 1
     print("\n### Maros-Meszaros, at default settings\n")
