@@ -25,10 +25,10 @@ _ENTRIES_A_THREAD = 1 << 17  # less than this is done before a thread wakes
 
 
 def thread_count() -> int:
-    """The cores that this process may use, or fewer if OMP_NUM_THREADS says so."""
+    """The cores that this process may use, or fewer if the user has limited its BLAS."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    asked = os.environ.get("OMP_NUM_THREADS", "")
-    return max(1, min(cores, int(asked) if asked.isdigit() else cores))
+    asked = os.environ.get("OMP_NUM_THREADS", "")  # the only sign, for a BLAS that cannot be queried
+    return min(cores, _claims(os.getpid()).users_limit() or (int(asked) if asked.isdigit() else 0) or cores)
 
 
 def in_slices(
@@ -40,8 +40,10 @@ def in_slices(
         return [work(slice(0, length))]
     first, *rest = (slice(k * length // count, (k + 1) * length // count) for k in range(count))
     with threads_in("slices"):
-        # The context holds np.errstate.
-        others = [(part, _workers(os.getpid()).submit(copy_context().run, work, part)) for part in rest]
+        try:  # the context holds np.errstate
+            others = [(part, _workers(os.getpid()).submit(copy_context().run, work, part)) for part in rest]
+        except RuntimeError:  # the main thread has ended, and Python starts no more work
+            return [work(part) for part in (first, *rest)]
         # A slice that no worker has begun is done here, so a nested call cannot wait for itself.
         return [work(first), *(work(part) if other.cancel() else other.result() for part, other in others)]
 
@@ -89,7 +91,7 @@ class _Claims:
     def add(self, pool: Pool) -> None:
         with self._lock:
             if not self._pools:
-                self._own_limits = [library.get_num_threads() for library, _ in self._libraries]
+                self._own_limits = self._read_limits()
                 self._limits = self._own_limits.copy()
             self._pools.append(pool)
             self._apply()
@@ -99,6 +101,13 @@ class _Claims:
             if pool in self._pools:  # a forked child leaves claims that its parent made
                 del self._pools[-1 - self._pools[::-1].index(pool)]
                 self._apply()
+
+    def users_limit(self) -> int | None:
+        with self._lock:
+            return max(self._own_limits if self._pools else self._read_limits(), default=None)
+
+    def _read_limits(self) -> list[int]:
+        return [library.get_num_threads() for library, _ in self._libraries]
 
     def _apply(self) -> None:
         pool = self._pools[-1] if self._pools else None

@@ -30,6 +30,12 @@ def public_data():
 
 
 @pytest.fixture
+def several_threads(monkeypatch):
+    """Split large work whatever the machine and its limits."""
+    monkeypatch.setattr("karush.problems.threads.thread_count", lambda: 3)
+
+
+@pytest.fixture
 def karush(monkeypatch, capsys):
     """Run the command line in this process: karush(*words) -> (exit status, stdout, stderr)."""
 

@@ -42,6 +42,7 @@ def test_a_million_points_are_scipys_and_certified():
 
 
 @pytest.mark.parametrize("increasing", [True, False])
+@pytest.mark.usefixtures("several_threads")
 def test_pools_and_errors_are_followed_across_blocks(increasing):
     rng = np.random.default_rng(0)
     x, w = np.arange(100_000), rng.uniform(0.5, 2, 100_000)
@@ -56,12 +57,14 @@ def test_pools_and_errors_are_followed_across_blocks(increasing):
     assert kr.certify(problem, np.full(len(x), np.average(y, weights=w))).verdict == "refuted"
 
 
+@pytest.mark.usefixtures("several_threads")
 def test_many_rows_with_close_and_equal_x_are_sorted_exactly():
     rng = np.random.default_rng(0)
     x = rng.integers(0, 20, 40_000) + rng.integers(0, 500, 40_000) * 2.0**-46
     np.testing.assert_array_equal(kr.Isotonic(x, x).thresholds, np.unique(x))
 
 
+@pytest.mark.usefixtures("several_threads")
 def test_thresholds_on_many_rows_are_least_squares():
     rng = np.random.default_rng(0)
     x, w = rng.random(70_000), rng.uniform(0.5, 2, 70_000)

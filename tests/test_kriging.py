@@ -131,6 +131,7 @@ def test_one_wrong_target_of_a_large_grid_is_found(neighbors):
 
 
 @pytest.mark.parametrize("neighbors", [None, 70])
+@pytest.mark.usefixtures("several_threads")
 def test_work_shared_among_threads_agrees_with_pykrige(neighbors):
     problem = scattered(samples=200, targets=60 if neighbors else 3000, neighbors=neighbors)
     parameters = {"psill": 2, "range": 9, "nugget": 0.1}

@@ -9,10 +9,7 @@ import karush as kr
 from karush.problems.curvature import Spectrum, Underdetermined, curvature
 from karush.problems.design import Design
 
-
-@pytest.fixture(autouse=True)
-def several_threads(monkeypatch):
-    monkeypatch.setattr("karush.problems.threads.thread_count", lambda: 3)
+pytestmark = pytest.mark.usefixtures("several_threads")
 
 
 def data(rows, width, density=1.0, seed=0):

@@ -180,6 +180,7 @@ def test_the_fast_exponential_is_accurate():
 
 @pytest.mark.parametrize("kernel", ["linear", "poly", "rbf"])
 @pytest.mark.parametrize("rows", [700, 1100])
+@pytest.mark.usefixtures("several_threads")
 def test_kernels_that_are_kept_or_tiled_agree_with_scikit_learn(kernel, rows):
     X, y = data(0, rows, 8)
     peer = SVC(kernel=kernel, gamma="auto", tol=1e-7).fit(X, y)
@@ -189,6 +190,7 @@ def test_kernels_that_are_kept_or_tiled_agree_with_scikit_learn(kernel, rows):
     assert kr.certify(problem, 0.9999 * solution["alpha"]).verdict == "refuted"
 
 
+@pytest.mark.usefixtures("several_threads")
 def test_nothing_that_the_solver_computes_reaches_the_certificate(monkeypatch):
     monkeypatch.setattr("karush.reference.svm.fast_exp", lambda x: np.exp(1.01 * x, out=x))
     problem = kr.SVM(*data(0), kernel="rbf")
@@ -199,6 +201,7 @@ def test_nothing_that_the_solver_computes_reaches_the_certificate(monkeypatch):
 
 @pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
 @pytest.mark.parametrize(("rows", "features"), [(400, 10), (120, 150)])
+@pytest.mark.usefixtures("several_threads")
 def test_newtons_multipliers_are_clarabels(form, rows, features):
     X, y = data(0, rows, features)
     X = np.column_stack(
@@ -210,6 +213,7 @@ def test_newtons_multipliers_are_clarabels(form, rows, features):
 
 
 @pytest.mark.parametrize(("C", "status"), [(1e9, "optimal"), (np.inf, "infeasible")])
+@pytest.mark.usefixtures("several_threads")
 def test_a_long_linear_problem_with_a_huge_C_takes_few_exact_steps(C, status):
     X, y = data(0, 2000, 6)
     assert kr.solve(kr.SVM(X * np.geomspace(1e-3, 1e3, 6), y, C), max_iter=200).status == status

@@ -1,4 +1,6 @@
 import multiprocessing
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -21,8 +23,7 @@ def nested_sum():
 
 
 @pytest.fixture
-def two_threads(monkeypatch):
-    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+def two_threads():
     with threadpool_limits(2, user_api="blas"):
         yield
 
@@ -49,6 +50,13 @@ def test_the_users_limits_come_back_after_errors_and_solves_side_by_side(two_thr
 def test_a_users_lower_limit_is_never_raised():
     with threadpool_limits(1, user_api="blas"), threads_in("scipy"):
         assert set(limits()) == {1}
+        assert in_slices(lambda part: part, 100, 1 << 30) == [slice(0, 100)]
+
+
+def test_slices_still_run_after_the_main_thread_has_ended():
+    script = "import atexit, karush.problems.threads as t; t.thread_count = lambda: 2; "
+    script += "atexit.register(lambda: print(t.in_slices(lambda part: part.stop, 4, 1 << 30)))"
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "[2, 4]\n"
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
