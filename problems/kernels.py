@@ -42,6 +42,10 @@ class Kernel:
 
     def _begin(self, exp: Callable[[Array], Array]) -> None:
         self._exp, self._last = exp, (b"", np.empty(0))
+        self.let_go()
+
+    def let_go(self) -> None:
+        """Of the Gram matrix's rows, which a sweep's many problems would each keep."""
         self._held = (np.empty((0, self.rows.shape[0])), np.full(self.rows.shape[0], -1))
 
     def using(self, exp: Callable[[Array], Array]) -> Kernel:

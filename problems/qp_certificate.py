@@ -158,10 +158,11 @@ def _gap(problem: QP, x: Array, best: Corrected, scale: float) -> tuple[Conditio
 def _distances(problem: QP, x: Array, best: Corrected, scales: Scales, is_local: bool) -> list[Condition]:
     """Every optimum has the same Px, and the nearest one gives the error in each curved variable."""
     curved = problem.curvatures > 0
-    weak, curvature = best.weak_error()
-    error = x - best.x + weak
-    if not is_local and np.any(problem.kkt_magnitudes.P.sum(axis=0) > problem.curvatures):
-        error = weak  # the corrected point may be another optimum; stationarity has compared their Px
+    # A corrected point that began elsewhere may be another optimum. Stationarity has compared their Px.
+    is_apart = not is_local and np.any(problem.kkt_magnitudes.P.sum(axis=0) > problem.curvatures)
+    start = x if is_apart else best.x
+    weak, curvature = best.weak_error(start)
+    error = x - start + weak
     # Rounding the gradient's terms can move the optimum along any step that has less energy than it is worth.
     is_explained = error @ problem.curved(error) <= 4 * EPS * (np.abs(error) @ best.gradient_terms)
     return [
@@ -174,7 +175,7 @@ def _distances(problem: QP, x: Array, best: Corrected, scales: Scales, is_local:
                 np.abs(best.x) * (np.abs(error) < np.abs(best.x) / 2),
             ),
             lambda j: f"{problem.variable_name(j)} is {x[j]:.10g} and should be {x[j] - error[j]:.10g}",
-            rounding=np.inf if is_explained else ROUNDING / curvature * scales.x,
+            rounding=np.inf if is_explained or is_apart else ROUNDING / curvature * scales.x,
             doubt="P is so nearly singular that rounding could explain it",
         )
     ]

@@ -130,7 +130,7 @@ class Corrected:
             changed[changed] = fractions <= 10 * fractions.min() + 1e-6
         return np.where(changed, np.where(broken, np.where(after > problem.u, 1, -1), 0), self.sides)
 
-    def weak_error(self) -> tuple[Array, float]:
+    def weak_error(self, x: Array) -> tuple[Array, float]:
         """The error left in x along directions of very little curvature, which residuals cannot see, and
         that curvature. Directions with none are ignored, since x is not unique along them."""
         problem, n = self.problem, len(self.x)
@@ -145,8 +145,8 @@ class Corrected:
             return nothing, 1.0
         solve, rows = self._factor(4 * EPS, 1e-12), problem.A[self._active]
         both = stacked(problem.P, rows).T
-        dual = accurate_product(both, np.concatenate([self.x, self.y[self._active]]), problem.q)
-        step = solve(np.concatenate([dual, accurate_product(rows, self.x, -self._bounds)]))[:n]
+        dual = accurate_product(both, np.concatenate([x, self.y[self._active]]), problem.q)
+        step = solve(np.concatenate([dual, accurate_product(rows, x, -self._bounds)]))[:n]
         found = nothing, 1.0
         for _ in range(_SIEVINGS):
             if not np.any(np.abs(step) > _NEGLIGIBLE * self.scales.x):

@@ -192,7 +192,9 @@ class SVM(Tabular):
         return self.squared_norm(values, scores) / 2 + self.loss(shortfalls * (shortfalls > rounding))
 
     def certify(self, values: Values, tol: float) -> Certificate:
-        return svm_certificate.certify_optimal(self, values, tol)
+        certificate = svm_certificate.certify_optimal(self, values, tol)
+        self.space.let_go()
+        return certificate
 
     def certify_claim(self, status: str, values: Values, tol: float) -> Certificate:
         if status == "infeasible" and self.is_hard:

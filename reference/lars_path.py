@@ -35,7 +35,7 @@ from karush.reference import lars_steps as steps
 from karush.reference.run import Run
 
 _LEAST_EIGENVALUE = 1e-3  # of the columns' cosines, for Cholesky to lose at most three digits
-_KNOTS_A_LAM = 30
+_LEAST_SHARE = 2e-4  # of the largest lam, down to which a sweep follows the path
 _LARGEST_COPY = 20_000_000
 _LARGEST_FACTOR = 200_000_000
 
@@ -59,7 +59,8 @@ def lars_at_lam(problem: Lasso, run: Run) -> Solution:
 def lars_at_lams(problems: Sequence[Lasso]) -> dict[int, Solution]:
     """One pass down the path, for lassos that differ only in lam. Gives their solutions by index.
 
-    It leaves out those that warm starts would reach sooner, where there are many knots to each lam.
+    It leaves out those that warm starts would reach sooner, and the tiny ones, where nearly dependent columns
+    cost the path its digits.
     """
     first, found = problems[0], dict[int, Solution]()
     rows, width = first.X.shape
@@ -72,18 +73,36 @@ def lars_at_lams(problems: Sequence[Lasso]) -> dict[int, Solution]:
             for each in problems
         ):
             return found
-        waiting = sorted(range(len(problems)), key=lambda k: problems[k].lam)
-        run, counted, clock = Run(max_iter=_KNOTS_A_LAM * len(problems)), 0, time.perf_counter()
-        above, before = math.inf, np.zeros(width)
+        least = _LEAST_SHARE * first.lam_max
+        waiting = sorted(
+            (k for k, each in enumerate(problems) if each.lam > least), key=lambda k: problems[k].lam
+        )
+        if not waiting:
+            return found
+        run, counted, clock = Run(), 0, time.perf_counter()
+        above, before, overspent = math.inf, np.zeros(width), 0.0
         for lam, knot in _lasso_knots(problems[waiting[0]], run):
+            worth, overspent = _knots_a_solve(rows, width, int(np.count_nonzero(knot))), overspent + 1
             while waiting and (problem := problems[waiting[-1]]).lam >= lam:
                 share = 0.0 if problem.lam == lam else (problem.lam - lam) / (above - lam)
                 values = problem.with_best_intercept((1 - share) * knot + share * before)
                 taken, counted = run.iterations - counted, run.iterations
                 began, clock = clock, time.perf_counter()
                 found[waiting.pop()] = Solution(problem, values, "optimal", "lars", taken, clock - began)
+                overspent = max(
+                    overspent - worth, -3 * worth
+                )  # knots come in bursts, so a few gaps are averaged
+            if overspent > worth:
+                break
             above, before = lam, knot
     return found
+
+
+def _knots_a_solve(rows: int, width: int, support: int) -> float:
+    """How many knots cost as much as one warm start: its passes over X, its work on the support, and its Python."""
+    if _is_reduced(rows, width):
+        return math.inf
+    return 5 + 60 * support / (width + 2 * support) + 1e6 / (rows * width + 5e4)
 
 
 def _threads(problem: Regression) -> threads_in:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import scipy.linalg as la
@@ -33,7 +34,7 @@ def qr(problem: Ridge, run: Run) -> Solution:
     if design.X.size > _LARGE and design.norms.any():
         # LSQR may take the passes that factoring would cost. With lam = 0 it need not give the shortest solution.
         passes = min(design.rows, design.width) // (2 if design.sparse else 12)
-        brief = Run(2 * passes, run.seconds_left, tol=run.tol)
+        brief = replace(run, max_iter=2 * passes if run.max_iter is None else min(2 * passes, run.max_iter))
         if problem.lam > 0 and passes >= _FEWEST_PASSES and (trial := lsqr(problem, brief, passes)).ok:
             return trial
         if (coef := _by_cholesky_qr(problem)) is not None:

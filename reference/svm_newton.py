@@ -7,6 +7,7 @@ With more rows than features the dual is flat in most directions, and SMO crawls
 from __future__ import annotations
 
 import numpy as np
+import scipy.sparse as sp
 from scipy.linalg import lapack
 
 from karush.problems.arrays import Array, Matrix, dense
@@ -62,6 +63,8 @@ def _direction(free: Matrix, pull: Array, imbalance: float) -> tuple[Array, floa
         return pull, imbalance
     if min(count, width) > LARGEST_FACE:
         return None
+    if sp.issparse(free):
+        free = sp.csr_array(free)  # one row in COO form, times a vector, would give a scalar
     # The level is eliminated by centring the rows.
     mean = free.mean(axis=0)
     pull = pull - imbalance * mean

@@ -208,3 +208,22 @@ def test_an_optimum_that_rounding_the_data_has_moved_is_not_refuted(seed):
     P, x = root.T @ root, rng.integers(-3, 4, 30) * (rng.random(30) < 0.6) * 10.0 ** rng.integers(0, 4, 30)
     problem = kr.QP(P, -P @ x - A.T @ rng.integers(0, 4, 15), A, u=A @ x)
     assert kr.certify(problem, x).verdict != "refuted"
+
+
+def test_the_error_in_an_untrusted_solve_is_not_charged_to_an_exact_answer():
+    """The data are integers, so x is exactly optimal, although P is nearly singular."""
+    rng = np.random.default_rng(29)
+
+    def pick(*options):
+        return options[rng.integers(len(options))]
+
+    n = pick(4, 10, 30, 130)
+    strong = rng.integers(-9, 10, (n, pick(1, n // 4, n // 2))) * pick(1, 2**8, 2**14, 2**17)
+    weak = rng.integers(-2, 3, (n, pick(0, 1, n // 4, n)))
+    P = strong @ strong.T + weak @ weak.T
+    A, x = np.vstack([rng.integers(-3, 4, (pick(0, n // 2, 2 * n), n)), np.eye(n)]), rng.integers(-3, 4, n)
+    kinds = rng.choice(3, len(A), p=pick([0.1, 0.1, 0.8], [0, 0, 1], [0.3, 0.3, 0.4]))
+    y = rng.integers(0, 3, len(A)) * (kinds == 0)
+    problem = kr.QP(P, -P @ x - A.T @ y, A, A @ x - 50, A @ x + 5 * (kinds == 2))
+    assert kr.certify(problem, {"x": x, "y": y}).ok
+    assert kr.certify(problem, x).verdict != "refuted"

@@ -105,3 +105,10 @@ def test_logistic_regression_is_liblinears(shape):
     ).fit(X, problem.y, weights)
     assert kr.solve(problem, check=False)["coef"] == pytest.approx(peer.coef_[0], abs=1e-4)
     assert kr.solve(problem.replace(intercept=True)).status == "optimal"
+
+
+def test_ridges_trial_of_lsqr_keeps_to_the_callers_limit_and_history():
+    problem = kr.Ridge(*data(1200, 600)[:2], 3000.0)
+    assert kr.solve(problem, max_iter=1).iterations <= 1
+    solution = kr.solve(problem, history=True)
+    assert len(solution.history["objective"]) == solution.iterations > 1

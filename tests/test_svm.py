@@ -229,3 +229,13 @@ def test_alpha_without_coef_is_not_refuted_for_rounding_that_an_offset_magnifies
     answer = {"alpha": solution["alpha"], "intercept": solution["intercept"]}
     assert kr.certify(problem, answer).verdict != "refuted"
     assert not kr.certify(problem, answer | {"intercept": answer["intercept"] + 1e-3}).ok
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_empty_sparse_columns_change_nothing(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(800, 5))
+    y = X[:, 0] + rng.normal(size=800) > 0
+    padded = kr.solve(kr.SVM(sp.hstack([sp.csr_array(X), sp.csr_array((800, 1000))]), y, 100))
+    assert padded.status == "optimal"
+    assert padded["coef"][:5] == pytest.approx(kr.solve(kr.SVM(X, y, 100))["coef"], abs=1e-6)

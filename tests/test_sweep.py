@@ -118,3 +118,12 @@ def test_any_sweep_holds_the_matrix_once_and_apart_from_the_users(convert):
     cells *= 0
     assert problem.X[0, 1] == 2
     assert all(solution.problem.X is problem.X for solution in kr.sweep(problem, l2=[0, 1, 2]).solutions)
+
+
+def test_tiny_lams_on_nearly_dependent_columns_are_right_even_unchecked():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(60, 20)) + 1e7, rng.normal(size=60)
+    problem = kr.Lasso(X, y, 1, intercept=False)
+    result = kr.sweep(problem, lam=problem.lam_max * np.array([1, 0.1, 0.01, 1e-4, 1e-7, 0]), check=False)
+    assert result.objectives[-1] == pytest.approx(np.linalg.lstsq(X, y)[1][0] / 2)
+    assert all(kr.certify(each.problem, each).ok for each in result.solutions)
