@@ -30,7 +30,7 @@ def qp_script(P: Any, q: Any, A: Any, u: Any) -> None:
 def row(title: str, ours: Any, theirs: Any) -> None:
     if not ours().ok:
         raise SystemExit(f"{title} did not pass")
-    mine, script = seconds(ours), seconds(theirs)
+    mine, script = seconds(ours, theirs)
     print(f"| {title} | {1e3 * mine:.1f} | {1e3 * script:.0f} | {script / mine:.1f} |", flush=True)
 
 

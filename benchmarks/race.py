@@ -18,17 +18,32 @@ TOLERANCES = tuple(10.0**-k for k in range(2, 15))
 RNG = np.random.default_rng()  # fresh data on every run, so that nothing is tuned to it
 
 
-def seconds(work: Callable[[], Any], budget: float = 0.6) -> float:
-    """The median of 3 to 200 runs, after a warm-up. Work that takes over 2 s is timed once."""
-    time.sleep(0.2)  # the last contestant's threads spin for a while after it returns
-    times: list[float] = []
-    while len(times) < 4 or (sum(times[1:]) < budget and len(times) <= 200):
-        began = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - began)
-        if len(times) == 2 and times[1] > 2:
-            break
-    return statistics.median(times[1:])
+def seconds(*works: Callable[[], Any]) -> list[float]:
+    """Each one's median time over three rounds, so that a machine that drifts slows all alike.
+
+    Work that takes over 2 s is timed once.
+    """
+    rounds: list[list[float]] = [[] for _ in works]
+    for _ in range(3):
+        for work, medians in zip(works, rounds, strict=True):
+            if not medians or medians[0] <= 2:
+                medians.append(_one_round(work))
+    return [statistics.median(medians) for medians in rounds]
+
+
+def _one_round(work: Callable[[], Any]) -> float:
+    time.sleep(0.15)  # the last contestant's threads spin for a while after it returns
+    work()
+    times = [timed(work)[0]]
+    while sum(times) < 0.2:
+        times.append(timed(work)[0])
+    return statistics.median(times)
+
+
+def timed(work: Callable[[], Any]) -> tuple[float, Any]:
+    began = time.perf_counter()
+    result = work()
+    return time.perf_counter() - began, result
 
 
 def peak_megabytes(work: Callable[[], Any]) -> float:
@@ -65,30 +80,32 @@ def run(title: str, races: Iterable[Race]) -> None:
     )
     print("|---|---|---|---|---|---|---|")
     ratios = {race.shape: _run_one(race) for race in races}
-    timed = {shape: ratio for shape, ratio in ratios.items() if np.isfinite(ratio)}
-    if timed:
-        worst = min(timed, key=timed.__getitem__)
+    if raced := {shape: ratio for shape, ratio in ratios.items() if np.isfinite(ratio)}:
+        worst = min(raced, key=raced.__getitem__)
         print(
-            f"\nGeometric mean {statistics.geometric_mean(timed.values()):.2f}×; worst {timed[worst]:.2f}× ({worst})."
+            f"\nGeometric mean {statistics.geometric_mean(raced.values()):.2f}×; worst {raced[worst]:.2f}× ({worst})."
         )
 
 
 def _run_one(race: Race) -> float:
+    def uncertified() -> Any:
+        return race.solve(race.build(), check=False)
+
     problem = race.build()
-    if not race.accepts(problem, race.solve(problem, check=False)):
+    if not race.accepts(problem, uncertified()):
         raise SystemExit(f"our answer on {race.shape} is not accurate enough")
-    ours = seconds(lambda: race.solve(race.build(), check=False))
-    certified = seconds(lambda: race.solve(race.build()))
-    peak = peak_megabytes(lambda: race.solve(race.build(), check=False))
-    theirs = {name: _time_of(race, problem, peer, ours) for name, peer in race.peers.items()}
-    fastest = min(duration for duration, _ in theirs.values())
-    peers = ", ".join(f"{name} {text}" for name, (_, text) in theirs.items())
+    patience = max(2.0, 10 * timed(uncertified)[0])
+    entries = {name: _entry(race, problem, peer, patience) for name, peer in race.peers.items()}
+    entered = {name: entry for name, entry in entries.items() if not isinstance(entry, str)}
+    ours, certified, *theirs = seconds(uncertified, lambda: race.solve(race.build()), *entered.values())
+    results = entries | dict(zip(entered, map(_ms, theirs), strict=True))
+    fastest = min(theirs, default=np.inf)
     cells = [
         race.shape,
         _ms(ours),
         _ms(certified),
-        f"{peak:.0f}",
-        peers,
+        f"{peak_megabytes(uncertified):.0f}",
+        ", ".join(f"{name} {text}" for name, text in results.items()),
         f"{fastest / ours:.2f}",
         f"{fastest / certified:.2f}",
     ]
@@ -96,18 +113,18 @@ def _run_one(race: Race) -> float:
     return fastest / ours
 
 
-def _time_of(race: Race, problem: kr.Problem, peer: Callable[[float], Any], ours: float) -> tuple[float, str]:
-    """At the loosest tolerance that is accurate enough. A peer that is far behind before then is not waited for."""
-    for attempt, tol in enumerate(race.tolerances):
-        began = time.perf_counter()
-        answer = peer(tol)
-        taken = time.perf_counter() - began
+def _entry(
+    race: Race, problem: kr.Problem, peer: Callable[[float], Any], patience: float
+) -> Callable[[], Any] | str:
+    """The peer at the loosest tolerance that is accurate enough, or why it is out of the race."""
+    for tol in race.tolerances:
+        work = partial(peer, tol)
+        taken, answer = timed(work)
         if race.accepts(problem, answer):
-            duration = seconds(partial(peer, tol))
-            return duration, _ms(duration)
-        if attempt and taken > max(2.0, 10 * ours):  # the first may have compiled
-            return taken, f"over {_ms(taken)}"
-    return np.inf, "not accurate"
+            return work
+        if taken > patience and (taken := timed(work)[0]) > patience:  # the first time, it may have compiled
+            return f"over {_ms(taken)}"
+    return "not accurate"
 
 
 def _ms(duration: float) -> str:
