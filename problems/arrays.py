@@ -23,8 +23,13 @@ _BLOCK_ENTRIES = 1 << 15  # fits the cache
 _validated: WeakValueDictionary[int, Matrix] = WeakValueDictionary()
 
 
-def as_floats(name: str, value: Any, order: Any = "K") -> Array:
+def as_floats(name: str, value: Any) -> Array:
     """A private float64 copy, of any shape and not yet checked for NaN."""
+    return _copy_of(name, value, "K")[0]
+
+
+def _copy_of(name: str, value: Any, order: Any) -> tuple[Array, float | None]:
+    """With its sum of squares, if that came cheaply."""
     if value is None:
         raise InputError(f"{name} is missing")
     if np.ma.is_masked(value):
@@ -37,8 +42,8 @@ def as_floats(name: str, value: Any, order: Any = "K") -> Array:
         raise InputError(f"{name} must hold real numbers, not {raw.dtype}")
     try:
         if raw.ndim != 2 or raw.dtype.kind != "f" or raw.size < _BLOCK_ENTRIES:
-            return np.array(raw, dtype=np.float64, order=order)
-        return _copy(raw, order)
+            return np.array(raw, dtype=np.float64, order=order), None
+        return _large_copy(raw, order)
     except (TypeError, ValueError, OverflowError):
         for index, cell in np.ndenumerate(raw):
             try:
@@ -50,18 +55,19 @@ def as_floats(name: str, value: Any, order: Any = "K") -> Array:
         raise
 
 
-def _copy(raw: Array, order: Any) -> Array:
-    """On every core. A change of order goes block by block, so that each line of memory is fetched once."""
+def _large_copy(raw: Array, order: Any) -> tuple[Array, float]:
+    """On every core and block by block, so that each line of memory is fetched once."""
     copy = np.empty_like(raw, dtype=np.float64, order=order)
     source, target = (raw.T, copy.T) if raw.flags.f_contiguous else (raw, copy)
-    height = len(source) if target.flags.c_contiguous else max(64, _BLOCK_ENTRIES // source.shape[1])
+    height = max(1 if target.flags.c_contiguous else 64, 2 * _BLOCK_ENTRIES // source.shape[1])
 
-    def fill(part: slice) -> None:
-        for rows in blocks(part, height):
-            target[rows] = source[rows]
+    def fill(rows: slice) -> float:
+        target[rows] = source[rows]
+        cells = (target if target.flags.c_contiguous else source)[rows].ravel().astype(float, copy=False)
+        return float(np.dot(cells, cells))
 
-    in_slices(fill, len(source), raw.size)
-    return copy
+    with threads_in("slices"), np.errstate(all="ignore"):
+        return copy, sum(in_slices(lambda part: sum(map(fill, blocks(part, height))), len(source), raw.size))
 
 
 def vector(
@@ -89,17 +95,17 @@ def matrix(name: str, value: Any, *, empty: bool = False, order: str = "K") -> M
     if is_ours and (order == "K" or sp.issparse(value) or value.flags[order]):
         return value
     if sp.issparse(value) and value.ndim == 2 and value.dtype.kind != "c":
-        result = sp.csc_array(value, dtype=np.float64, copy=True)
+        result, squares = sp.csc_array(value, dtype=np.float64, copy=True), None
         result.sum_duplicates()
         if not result.data.all():
             result.eliminate_zeros()
     else:
-        result = as_floats(name, value, order)
+        result, squares = _copy_of(name, value, order)
     if 0 in result.shape and not empty:
         raise InputError(f"{name} is empty: its shape is {result.shape}")
     if result.ndim != 2:
         raise InputError(f"{name} must be a matrix (rows × columns), but has shape {result.shape}")
-    _require_finite(name, result, value)
+    _require_finite(name, result, value, squares)
     _validated[id(result)] = frozen(result)
     return result
 
@@ -210,9 +216,10 @@ def frozen(value: Matrix) -> Matrix:
     return value
 
 
-def _require_finite(name: str, array: Matrix, source: Any) -> None:
+def _require_finite(name: str, array: Matrix, source: Any, squares: float | None = None) -> None:
     cells = array.data if sp.issparse(array) else array.ravel(order="K")
-    if SMALLEST**2 * cells.size <= sum_of_squares(cells) <= LARGEST**2:  # one fast pass clears ordinary data
+    squares = sum_of_squares(cells) if squares is None else squares
+    if SMALLEST**2 * cells.size <= squares <= LARGEST**2:  # one fast pass clears ordinary data
         return
     bad = ~(np.abs(array.data if sp.issparse(array) else array) <= LARGEST)
     if bad.any():

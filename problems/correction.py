@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,6 +23,9 @@ class Correction:
     coef: Array
     correlations: Array  # at coef + step
     signs: Array  # zero off the support
+    correlations_after: Callable[[Array], Array] | None = (
+        None  # a whole fit change, if a solver has a shortcut
+    )
 
     def __post_init__(self) -> None:
         self.step = np.zeros(len(self.coef))
@@ -120,7 +124,10 @@ class Correction:
             fit_change = self.design.times(step)
             self.step += step
             self.fit_change += fit_change
-            self.correlations = self.correlations - self.design.correlations(fit_change)
+            if self.correlations_after:
+                self.correlations = self.correlations_after(self.fit_change)
+            else:
+                self.correlations = self.correlations - self.design.correlations(fit_change)
 
 
 def _zero_in_row(basis: Array, row: int) -> Array:

@@ -15,7 +15,7 @@ from karush.problems.rounding import accurate_product
 from karush.problems.threads import blocks, factor_threads, in_slices
 
 _BLOCK_ENTRIES = 1 << 19
-_LARGE = 100_000  # entries, past which it pays to touch only the columns in use
+_LARGE = 100_000  # entries, past which a pass over them costs more than the Python that would spare it
 
 
 class Design:
@@ -24,7 +24,7 @@ class Design:
     def __init__(self, X: Matrix, weights: Array | None, intercept: bool) -> None:
         self.X, self.intercept = X, intercept
         self.rows, self.width = X.shape
-        self.sparse = sp.issparse(X)
+        self.sparse, self.is_large = sp.issparse(X), X.size > _LARGE
         self.weighted = weights is not None
         self.weights = np.ones(self.rows) if weights is None else weights
         self.root = np.sqrt(self.weights)
@@ -57,15 +57,16 @@ class Design:
             return matrix.T @ self.weights if self.intercept else sums, squared @ self.weights
 
         def fill(part: slice) -> None:
-            if self.intercept:
-                sums[part] = np.dot(self.weights, matrix[:, part])
-            if self.weighted:
-                for some in blocks(part, max(1, _BLOCK_ENTRIES // 16 // self.rows)):
-                    squares[some] = np.dot(self.weights, np.square(matrix[:, some]))
-            elif self.rows > 20_000:  # over few columns, vecdot keeps other threads waiting
-                squares[part] = [np.dot(column, column) for column in matrix.T[part]]
-            else:
-                squares[part] = np.vecdot(matrix.T[part], matrix.T[part])
+            for some in blocks(part, max(1, _BLOCK_ENTRIES // (16 if self.weighted else 1) // self.rows)):
+                block = matrix[:, some]
+                if self.intercept:
+                    sums[some] = np.dot(self.weights, block)
+                if self.weighted:
+                    squares[some] = np.dot(self.weights, np.square(block))
+                elif self.rows > 1000:  # over few columns, vecdot keeps other threads waiting
+                    squares[some] = [np.dot(column, column) for column in block.T]
+                else:
+                    squares[some] = np.vecdot(block.T, block.T)
 
         in_slices(fill, self.width, matrix.size)
         return sums, squares
@@ -94,11 +95,7 @@ class Design:
 
     def centred_times(self, coef: Array) -> Array:
         """(X − 1·meanᵀ) @ coef, without the weights."""
-        if (
-            coef.ndim == 1
-            and self.stored.size > _LARGE
-            and 8 * np.count_nonzero(used := coef != 0) < self.width
-        ):
+        if coef.ndim == 1 and self.is_large and 8 * np.count_nonzero(used := coef != 0) < self.width:
             product = self.stored[:, used.nonzero()[0]] @ coef[used]
         elif (
             self.sparse and self.stored.size < 2 * _LARGE

@@ -55,7 +55,7 @@ class CachedGram:
             height, width = self._matrix.shape
             is_cheap = 2 * len(chosen) > width or self._matrix.size * width < 10_000_000
             known = np.arange(width) if is_cheap and width <= min(height, _LARGEST_WHOLE) else chosen
-            if isinstance(self._matrix, np.ndarray) and 4 * np.count_nonzero(places[known] < 0) < len(known):
+            if isinstance(self._matrix, np.ndarray) and self.cost(known) < len(known):
                 gram = self._extended(gram, places[known], known)
             else:
                 gram = gram_of(self._matrix, self._weights, known, self._means[known])
@@ -66,9 +66,9 @@ class CachedGram:
             gram.copy() if len(gram) == len(chosen) else gram.take(places[chosen], 0).take(places[chosen], 1)
         )
 
-    def missing(self, chosen: Array) -> int:
-        """How many of these columns it would have to work out."""
-        return int(np.count_nonzero(self._last[0][chosen] < 0))
+    def cost(self, chosen: Array) -> int:
+        """In columns, of which a fresh one costs them all. Adding a column costs more, for want of symmetry."""
+        return min(len(chosen), 3 * int(np.count_nonzero(self._last[0][chosen] < 0)))
 
     def _extended(self, gram: Array, places: Array, chosen: Array) -> Array:
         gram, new = gram.take(places, 0).take(places, 1), (places < 0).nonzero()[0]

@@ -64,7 +64,8 @@ class LogisticLasso(Regression):
         return float(np.abs(self.correlations(scores)).max())
 
     def loss(self, scores: Array) -> float:
-        return float(self.design.weights @ np.logaddexp(0.0, -self.y * scores))
+        losses = np.log1p(np.exp(-np.abs(scores))) - np.minimum(self.y * scores, 0.0)  # logaddexp is slower
+        return float(self.design.weights @ losses)
 
     def correlations(self, scores: Array) -> Array:
         """Minus the loss's gradient in the coefficients."""

@@ -19,7 +19,6 @@ from karush.problems.threads import threads_in
 
 # At an exact fit the objective is zero too, and the gap is measured against this share of y's squared spread.
 OBJECTIVE_FLOOR = 1e-10
-_LARGE = 100_000  # entries
 ILL_CONDITIONED = (
     "the columns are so nearly dependent that rounding could explain it: drop some, or add an l2 penalty"
 )
@@ -91,7 +90,7 @@ def certify_squares(data: SquaredLoss, penalty: Penalty, values: Values, tol: fl
     conditions.append(measure(name, abs(error), size / np.sqrt(design.total), finding, rounding=rounding))
 
     level_gap = 0.5 * error * (design.total * error - 2 * design.root @ residual) if error else 0.0
-    if penalty.l2 and not penalty.has_kinks and design.X.size > _LARGE and spread:
+    if penalty.l2 and not penalty.has_kinks and design.is_large and spread:
         objective = 0.5 * residual @ residual + level_gap + penalty.value(coef)
         gap, bounds = _by_strong_convexity(data, penalty.l2, pull, length(residual), magnitude)
         gap += level_gap

@@ -12,6 +12,7 @@ import numpy as np
 from numba import njit
 
 from karush.problems.arrays import Array, Matrix
+from karush.problems.threads import in_slices
 
 Columns: TypeAlias = tuple[Array, Array, Array]
 _compiled = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
@@ -158,9 +159,20 @@ def combine(columns: Columns, working: Array, step: Array, product: Array) -> No
             _dense_add(first, last, entries, step[k], ones, product)
 
 
+def weighted_moments(columns: Columns, working: Array, weights: Array) -> tuple[Array, Array]:
+    """The weighted sums of the working columns, and of their squares."""
+    starts, _, entries = columns
+    sums, squares = np.empty((2, len(working)))
+    in_slices(
+        lambda part: _fill_moments(columns, working[part], weights, sums[part], squares[part]),
+        len(working),
+        len(entries) * len(working) // (2 * len(starts)),
+    )
+    return sums, squares
+
+
 @_compiled
-def moments(columns: Columns, working: Array, weights: Array, sums: Array, squares: Array) -> None:
-    """Fill in the weighted sums of the working columns, and of their squares."""
+def _fill_moments(columns: Columns, working: Array, weights: Array, sums: Array, squares: Array) -> None:
     starts, rows, entries = columns
     for k in range(len(working)):
         first, plain, squared = starts[working[k]], 0.0, 0.0

@@ -19,7 +19,7 @@ from karush.problems.design import Design
 from karush.problems.penalty import Penalty
 from karush.reference import column_kernels as kernels
 
-_MOST_ROUNDS, _ITERATES_A_ROUND = 50, 10
+_MOST_ROUNDS, _ITERATES_A_ROUND, _USUAL_EPOCHS = 50, 10, 10
 _UNWEIGHTED = np.empty(0)
 
 
@@ -44,8 +44,8 @@ class Subproblem:
         weights = design.weights.copy() if design.weighted else _UNWEIGHTED
         moments = design.total, design.shift[working], design.norms[working] ** 2
         gram = partial(design.gram, working)
-        cost = 1 + design.gram.missing(working) // 20
-        return cls(design, columns, working, weights, *moments, correlations[working], gram, cost)
+        cost = 1 + design.gram.cost(working) // 20
+        return cls(design, columns, working, weights, *moments, correlations, gram, cost)
 
     def centred_times(self, step: Array) -> Array:
         product = np.full(self.design.rows, -float(self.shift @ step))
@@ -101,8 +101,10 @@ def descend(part: Subproblem, penalty: Penalty, start: Array, tol: float) -> tup
     """Cycle until no coordinate moves the fit by `tol`. Gives the step, and whether it stalled."""
     suits_gram = not part.design.sparse and len(start) <= max(300, 1.5 * part.design.rows)
     coef, iterates = start.copy(), np.empty((_ITERATES_A_ROUND + 1, len(start)))
-    # A large Gram matrix waits until the epochs without it have cost as much.
-    patience = math.inf if not suits_gram else part.gram_cost if len(start) > 100 else 0
+    # A costly Gram matrix waits until the epochs without it have cost as much.
+    patience = math.inf if not suits_gram else part.gram_cost if part.gram_cost > _USUAL_EPOCHS else 0
+    if not patience and part.design.is_large and part.design.rows > 20 * len(start):
+        tol *= 1e-3  # epochs over so small a Gram matrix cost nothing beside a pass over the data
     cycler, count = _Cycler(part, penalty, coef - start, None if patience else part.gram()), 0
     for _ in range(_MOST_ROUNDS):
         iterates[0] = coef

@@ -6,6 +6,7 @@ Working sets follow Massias, Gramfort and Salmon, "Celer" (2018).
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -17,9 +18,10 @@ from karush.problems.penalty import Penalty
 from karush.problems.rounding import EPS, ROUNDING, length
 from karush.problems.solution import Solution
 from karush.problems.threads import threads_in
-from karush.reference.column_kernels import columns_of, violations
+from karush.reference.column_kernels import violations
 from karush.reference.coordinate_epochs import Subproblem, descend, terms_of
 from karush.reference.run import Run
+from karush.reference.screening import Screen
 
 _FIRST_WORKING_SET = 48
 
@@ -36,7 +38,7 @@ def coordinate_descent(problem: Lasso, run: Run) -> Solution:
         residual = problem.target - design.times(coef)
         correlations = design.correlations(residual)
     coef, condition = minimise(design, penalty, coef, residual, correlations, run)
-    if condition > (30 if design.X.size < 100_000 else 1e3) and not run.stopped_by:
+    if condition > (1e3 if design.is_large else 30) and not run.stopped_by:
         # Nearly dependent columns magnify the rounding in the correlations: refine with accurate ones.
         for _ in range(2):
             signs = _support_signs(coef, design, penalty)
@@ -60,7 +62,10 @@ def minimise(
 
     From a `coef` that `is_near` the minimum, the exact solve comes first.
     """
-    coef, columns = np.where(design.norms > 0, coef, 0.0), columns_of(design.stored)
+    coef, screen = (
+        np.where(design.norms > 0, coef, 0.0),
+        Screen(design, penalty.lam, (residual, correlations)),
+    )
     negligible = EPS * length(residual)
     condition, last_step, exact, stalled = 1.0, 0.0, False, False
     for _ in run.steps(1000):
@@ -87,19 +92,26 @@ def minimise(
         # Solving the working set precisely is wasted while columns outside it still want to enter.
         exact = stage is penalty and (entering <= len(support) // 50 or len(working) == design.width)
         if entering or not is_near:
-            part = Subproblem.of(design, columns, working, correlations)
+            part = Subproblem.of(design, screen.columns, working, screen.exact(working))
+            if exact:
+                part.gram_cost = 0  # the exact solve will need it anyway
             step, stalled = descend(part, stage, coef[working], (1e-3 if exact else 0.1) * worst)
             coef[working] += step
             residual = residual - design.root * part.centred_times(step)
-            correlations = design.correlations(residual)
+            correlations = screen.at(residual, coef)
         is_near = False
         if exact or stalled or not penalty.has_kinks:
-            newton = Correction(design, stage, coef, correlations, _support_signs(coef, design, penalty))
+            signs, after = _support_signs(coef, design, penalty), partial(_after, screen, residual, coef)
+            newton = Correction(design, stage, coef, correlations, signs, after)
             exact = newton.on_support(affordable_attempts(design, coef)) and stage is penalty
             coef, residual = coef + newton.step, residual - newton.fit_change
             correlations, condition = newton.correlations, newton.condition
             last_step = min(float(design.norms @ np.abs(newton.step)), condition**2 * size)
     return coef, condition
+
+
+def _after(screen: Screen, residual: Array, coef: Array, fit_change: Array) -> Array:
+    return screen.at(residual - fit_change, coef)
 
 
 def violations_of(penalty: Penalty, coef: Array, correlations: Array, norms: Array) -> Array:

@@ -16,11 +16,12 @@ from karush.problems.gram import gram_of
 from karush.problems.logistic_lasso import LogisticLasso, Quadratic
 from karush.problems.rounding import ROUNDING, length
 from karush.problems.solution import Solution
-from karush.problems.threads import in_slices, threads_in
-from karush.reference.column_kernels import columns_of, moments
+from karush.problems.threads import threads_in
+from karush.reference.column_kernels import weighted_moments
 from karush.reference.coordinate_epochs import Subproblem, descend
 from karush.reference.lasso import minimise, violations_of, working_set
 from karush.reference.run import Run
+from karush.reference.screening import Screen
 
 # Convergence is quadratic, so after a full step this short the error is at rounding level.
 _LAST_STEP = 1e-6
@@ -34,13 +35,13 @@ def proximal_newton(problem: LogisticLasso, run: Run) -> Solution:
     scores = design.centred_times(coef) + problem.best_level(coef)
     coarseness = 1e3 * ROUNDING * np.maximum(design.offset_ratios, 1)
     objective, moved, stalled = problem.loss(scores) + penalty.value(coef), np.inf, False
+    screen, worst = Screen(design, penalty.lam), 0.0
     for _ in run.steps(200):
         misfit = expit(-y * scores)
         residual = design.root * y * misfit
-        correlations = design.correlations(residual)
-        violation = violations_of(penalty, coef, correlations, design.norms)
-        if run.history:
-            run.record(objective=objective, residual=max(violation.max(), 0.0))
+        violation = violations_of(penalty, coef, screen.at(residual, coef), design.norms)
+        last_worst, worst = worst, max(float(violation.max()), 0.0)
+        run.record(objective=objective, residual=worst)
         entering = int(np.count_nonzero((coef == 0) & (violation > length(residual) * coarseness)))
         if not design.norms.any() or (moved <= _LAST_STEP and not entering):
             break
@@ -51,12 +52,15 @@ def proximal_newton(problem: LogisticLasso, run: Run) -> Solution:
         working = working_set(violation, (coef != 0).nonzero()[0], entering, design.rows)
         old, slopes = coef[working], design.root * residual
         # A few epochs do while the steps are long or the support is changing. The last steps are exact.
-        is_exact = stalled or moved <= _NEAR or not penalty.has_kinks
+        is_last = (
+            last_worst > 0 and 4 * moved * worst < _LAST_STEP * last_worst
+        )  # if steps shrink as the violation does
+        is_exact = stalled or moved <= _NEAR or is_last or not penalty.has_kinks
         if is_exact:
             step, change = _exact_step(problem, scores, working, old, run, is_near=not stalled)
         else:
             share = 0.1 if entering > len(old) // 50 else min(max(moved, 1e-3), 0.03)
-            step, change, stalled = _rough_step(problem, misfit, slopes, correlations, working, old, share)
+            step, change, stalled = _rough_step(problem, misfit, slopes, screen, working, old, share)
 
         moved = np.abs(change[design.weights > 0] if design.weighted else change).max()
         along = partial(_objective_along, problem, scores, change, old, step)
@@ -102,7 +106,7 @@ def _rough_step(
     problem: LogisticLasso,
     misfit: Array,
     slopes: Array,
-    correlations: Array,
+    screen: Screen,
     working: Array,
     coef: Array,
     share: float,
@@ -110,15 +114,9 @@ def _rough_step(
     """Coordinate descent until the model's KKT violation has shrunk to this share. Also says if it stalled."""
     design, penalty = problem.design, problem.penalty
     weights = design.weights * np.maximum(misfit * (1 - misfit), 1e-10 * misfit + 1e-200)
-    columns, total = columns_of(design.stored), float(weights.sum())
-    entries = design.stored.size * len(working) // design.width
-    sums, raw = np.empty((2, len(working)))
-    in_slices(
-        lambda each: moments(columns, working[each], weights, sums[each], raw[each]),
-        len(working),
-        entries // 2,
-    )
-    shift, level, pulls = sums * (design.intercept / total), 0.0, correlations[working]
+    sums, raw = weighted_moments(screen.columns, working, weights)
+    total, level, pulls = float(weights.sum()), 0.0, screen.exact(working)
+    shift = sums * (design.intercept / total)
     squares = raw - sums * shift
     if not (squares > 1e-8 * raw).all():  # the rows that still count leave a column constant
         return np.zeros(len(coef)), np.zeros(design.rows), True
@@ -127,11 +125,12 @@ def _rough_step(
         pulls -= level * (sums - total * design.shift[working])
 
     gram = partial(gram_of, design.stored, weights, working, shift)
-    if entries < 50_000:  # the epochs cost less than the Python around them, so they may as well be thorough
+    if design.stored.size * len(working) < 50_000 * design.width:
+        # The epochs cost less than the Python around them, so they may as well be thorough.
         share = min(share, 1e-3)
     tol = share * max(violations_of(penalty, coef, pulls, np.sqrt(squares)).max(), 0.0)
     part = Subproblem(
-        design, columns, working, weights, total, shift, squares, pulls, gram, len(working) // 12
+        design, screen.columns, working, weights, total, shift, squares, pulls, gram, len(working) // 12
     )
     step, stalled = descend(part, penalty, coef, tol)
     return step, part.centred_times(step) + level, stalled

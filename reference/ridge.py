@@ -21,7 +21,6 @@ from karush.reference.run import Run
 
 # Past this condition number the SVD takes over: it finds the rank, and its answer is refined.
 _WELL_CONDITIONED = 1e4
-_LARGE = 100_000  # entries
 _FEWEST_PASSES = 40  # that LSQR needs, even on well-conditioned data
 
 
@@ -31,7 +30,7 @@ def qr(problem: Ridge, run: Run) -> Solution:
     design = problem.design
     if not can_factor(design, design.width):
         return lsqr(problem, run)
-    if design.X.size > _LARGE and design.norms.any():
+    if design.is_large and design.norms.any():
         # LSQR may take the passes that factoring would cost. With lam = 0 it need not give the shortest solution.
         passes = min(design.rows, design.width) // (2 if design.sparse else 12)
         brief = replace(run, max_iter=2 * passes if run.max_iter is None else min(2 * passes, run.max_iter))

@@ -8,6 +8,7 @@ from sklearn.linear_model import LogisticRegression
 import karush as kr
 from karush.problems.curvature import Spectrum, Underdetermined, curvature
 from karush.problems.design import Design
+from karush.reference.screening import Screen
 
 pytestmark = pytest.mark.usefixtures("several_threads")
 
@@ -112,3 +113,32 @@ def test_ridges_trial_of_lsqr_keeps_to_the_callers_limit_and_history():
     assert kr.solve(problem, max_iter=1).iterations <= 1
     solution = kr.solve(problem, history=True)
     assert len(solution.history["objective"]) == solution.iterations > 1
+
+
+@pytest.mark.parametrize("weighted", [True, False])
+def test_a_screened_correlation_is_exact_or_truly_inside_lam(weighted):
+    X, y, weights = data(400, 900)
+    problem = kr.Lasso(X, y, 1.0, weights=weights if weighted else None)
+    A, rng = written_out(X, problem.weights), np.random.default_rng(1)
+    residual, coef = problem.target, np.arange(900) % 50 == 7
+    lam = np.quantile(np.abs(A.T @ residual), 0.95)
+    screen, skipped = Screen(problem.design, lam), 0
+    for _ in range(60):  # each move is along a column, where the bound is tight, and the moves add up
+        residual = residual + 0.02 * lam * A[:, 20] / (A[:, 20] @ A[:, 20]) + 1e-4 * rng.normal(size=400)
+        found, truth = screen.at(residual, coef).copy(), A.T @ residual
+        stale = np.abs(found - truth) > 1e-9
+        assert not (stale & (coef | (np.abs(truth) >= lam) | (np.abs(found) >= lam))).any()
+        assert np.allclose(screen.exact(np.r_[0:900:3]), truth[::3], rtol=0, atol=1e-9)
+        skipped += stale.sum()
+    assert skipped > 60 * 300
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize(("cell", "cause"), [(np.nan, "NaN"), (-np.inf, "finite"), (1e200, "magnitudes")])
+@pytest.mark.parametrize("place", [(0, 0), (1234, 77), (2999, 199)])
+def test_a_bad_cell_is_found_in_every_block_of_a_large_matrix(order, cell, cause, place):
+    X = np.ones((3000, 400), order=order)[:, :200]
+    X[place] = cell
+    with pytest.raises(kr.InputError, match=cause) as refusal:
+        kr.Lasso(X, np.arange(3000), 1.0)
+    assert f"row {place[0]}, column {place[1]}" in str(refusal.value)
