@@ -149,13 +149,20 @@ class LogisticLasso(Regression):
         conditions.append(
             measure("distance", moved, size, "the scores are off", rounding=score_rounding + noise)
         )
+        errors = rms * np.abs(optimum - coef)
+
+        def misplaced(j: int) -> str:
+            if errors[j] < noise / 4:
+                return "the data do not fix the coefficients to this accuracy"
+            return f"{self.coef_name(j)} is {coef[j]:.10g} and should be {optimum[j]:.10g}"
+
         if not correction.slid:
             conditions.append(
                 measure(
                     "distance",
-                    np.maximum(rms * np.abs(optimum - coef), noise / 4),
+                    np.maximum(errors, noise / 4),
                     np.maximum(rms * np.abs(optimum), size),
-                    lambda j: f"{self.coef_name(j)} is {coef[j]:.10g} and should be {optimum[j]:.10g}",
+                    misplaced,
                     rounding=16 * noise + correction.condition * score_rounding,
                     doubt="the columns are so nearly dependent that rounding could explain it",
                 )

@@ -82,16 +82,16 @@ def _best_change(pull: float, old: float, curvature: float, lam: float, positive
 def violations(
     coef: Array, correlations: Array, norms: Array, lam: float, l2: float, positive: bool
 ) -> Array:
-    """How far each coordinate's own best step moves the fit. Negative for a zero with room to spare."""
+    """Each coordinate's unbalanced pull, in the residual's units. Negative for a zero with room to spare."""
     found = np.empty(len(coef))
     for j in range(len(coef)):
         curvature, pull = norms[j] ** 2 + l2, correlations[j] - l2 * coef[j]
         if norms[j] == 0:
             found[j] = -math.inf
         elif coef[j] == 0:
-            found[j] = ((pull if positive else abs(pull)) - lam) / math.sqrt(curvature)
+            found[j] = ((pull if positive else abs(pull)) - lam) / norms[j]
         else:
-            found[j] = abs(_best_change(pull, coef[j], curvature, lam, positive)) * math.sqrt(curvature)
+            found[j] = abs(_best_change(pull, coef[j], curvature, lam, positive)) * curvature / norms[j]
     return found
 
 

@@ -142,3 +142,22 @@ def test_a_bad_cell_is_found_in_every_block_of_a_large_matrix(order, cell, cause
     with pytest.raises(kr.InputError, match=cause) as refusal:
         kr.Lasso(X, np.arange(3000), 1.0)
     assert f"row {place[0]}, column {place[1]}" in str(refusal.value)
+
+
+@pytest.mark.parametrize("unit", [1e-12, 1e-20])
+def test_an_l2_penalty_that_dwarfs_the_columns_leaves_the_soft_threshold(unit):
+    X, y, _ = data(600, 400)
+    pull = (unit * (X - X.mean(axis=0))).T @ y
+    lam = np.median(np.abs(pull))
+    solution = kr.solve(kr.Lasso(unit * X, y, lam, l2=2.0))
+    assert solution.status == "optimal"
+    assert np.allclose(solution["coef"], (pull - np.clip(pull, -lam, lam)) / 2, rtol=0, atol=1e-10 * lam)
+
+
+def test_doubt_about_nearly_equal_columns_is_not_blamed_on_a_right_coefficient():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(500, 8)) + 1e6
+    problem = kr.LogisticLasso(X, X[:, 0] - X[:, 1] + rng.normal(size=500) > 0, 1.0, intercept=False)
+    certificate = kr.solve(problem).certificate
+    assert certificate.verdict == "inconclusive"
+    assert "do not fix the coefficients" in certificate.reason
