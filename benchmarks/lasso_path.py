@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -12,7 +13,7 @@ from sklearn import linear_model
 
 import karush as kr
 from benchmarks.lasso import by_adelie, regression
-from benchmarks.race import Race, run, small_gap
+from benchmarks.race import Race, run
 
 
 def race(X: Any, y: Any, last: float) -> Race:
@@ -20,12 +21,10 @@ def race(X: Any, y: Any, last: float) -> Race:
     lams = kr.Lasso(X, y, 0, intercept=False).lam_max * np.geomspace(1, last, 100)
     alphas = lams / len(y)
 
-    def judge(problem: kr.Lasso, answer: Any) -> bool:
+    def certificates(problem: kr.Lasso, answer: Any) -> Iterator[kr.Certificate]:
         coefs = answer["coef"] if isinstance(answer, kr.Sweep) else answer.T
-        return all(
-            small_gap(kr.certify(problem.replace(lam=lam), coef))
-            for lam, coef in zip(lams[::-1], coefs[::-1], strict=True)
-        )
+        for lam, coef in zip(lams[::-1], coefs[::-1], strict=True):
+            yield kr.certify(problem := problem.replace(lam=lam), coef)
 
     peers = {
         "skglm": lambda tol: skglm.Lasso(tol=tol, fit_intercept=False).path(X, y, alphas)[1],
@@ -40,7 +39,7 @@ def race(X: Any, y: Any, last: float) -> Race:
         build,
         peers,
         solve=partial(kr.sweep, lam=lams),
-        judge=judge,
+        certificates=certificates,
         tolerances=(1e-6, 1e-7, 1e-8, 1e-9, 1e-10, 1e-11, 1e-12, 1e-13, 1e-14),
     )
 

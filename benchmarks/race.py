@@ -58,6 +58,10 @@ def small_gap(certificate: kr.Certificate) -> bool:
     return certificate.gap <= 1e-8
 
 
+def _one_certificate(problem: kr.Problem, answer: Any) -> Iterable[kr.Certificate]:
+    return [kr.certify(problem, answer)]
+
+
 @dataclass(frozen=True)
 class Race:
     shape: str
@@ -66,65 +70,81 @@ class Race:
     accurate: Callable[[kr.Certificate], bool] = small_gap
     tolerances: Sequence[float] = TOLERANCES
     solve: Callable[..., Any] = kr.solve
-    judge: Callable[[Any, Any], bool] | None = (
-        None  # of a problem and an answer, where one certificate is not enough
-    )
+    certificates: Callable[[Any, Any], Iterable[kr.Certificate]] = _one_certificate
 
-    def accepts(self, problem: kr.Problem, answer: Any) -> bool:
-        return self.judge(problem, answer) if self.judge else self.accurate(kr.certify(problem, answer))
+    def ours(self, check: bool = False) -> Any:
+        return self.solve(self.build(), check=check)
+
+    def accepts(self, answer: Any, strictly: bool) -> bool:
+        found = self.certificates(self.build(), answer)
+        return all(self.accurate(each) and (each.ok or not strictly) for each in found)
+
+    def loosest(self, peer: str, patience: float, strictly: bool = False) -> float | str:
+        """The peer's loosest tolerance that is accurate enough, or why it is out of the race."""
+        for tol in self.tolerances:
+            work = partial(self.peers[peer], tol)
+            taken, answer = timed(work)
+            if self.accepts(answer, strictly):
+                return tol
+            if taken > patience and (taken := timed(work)[0]) > patience:  # at first it may have compiled
+                return f"over {_ms(taken)}"
+        return "not accurate"
 
 
 def run(title: str, races: Iterable[Race]) -> None:
+    print(f"\n### {title}\n")
     print(
-        f"\n### {title}\n\n| Shape | Ours, ms | Certified, ms | Peak, MB | Peers, ms | Ratio | Certified ratio |"
+        "| Shape | Ours, ms | Certified, ms | Peak, MB | Peers, ms | Ratio | Certified ratio | Strict ratio |"
     )
-    print("|---|---|---|---|---|---|---|")
-    ratios = {race.shape: _run_one(race) for race in races}
-    if raced := {shape: ratio for shape, ratio in ratios.items() if np.isfinite(ratio)}:
-        worst = min(raced, key=raced.__getitem__)
-        print(
-            f"\nGeometric mean {statistics.geometric_mean(raced.values()):.2f}×; worst {raced[worst]:.2f}× ({worst})."
-        )
+    print("|---|---|---|---|---|---|---|---|")
+    ratios, strict = zip(*map(_run_one, races), strict=True)
+    print(f"\nRatio: {_summary(ratios)}. Strict: {_summary(strict)}.")
 
 
-def _run_one(race: Race) -> float:
-    def uncertified() -> Any:
-        return race.solve(race.build(), check=False)
+def _summary(ratios: Sequence[float]) -> str:
+    if not (raced := [ratio for ratio in ratios if np.isfinite(ratio)]):
+        return "no peer qualified"
+    return f"geometric mean {statistics.geometric_mean(raced):.2f}, worst {min(raced):.2f}"
 
-    problem = race.build()
-    if not race.accepts(problem, uncertified()):
+
+def _run_one(race: Race) -> tuple[float, float]:
+    if not race.accepts(race.ours(), strictly=True):
         raise SystemExit(f"our answer on {race.shape} is not accurate enough")
-    patience = max(2.0, 10 * timed(uncertified)[0])
-    entries = {name: _entry(race, problem, peer, patience) for name, peer in race.peers.items()}
-    entered = {name: entry for name, entry in entries.items() if not isinstance(entry, str)}
-    ours, certified, *theirs = seconds(uncertified, lambda: race.solve(race.build()), *entered.values())
-    results = entries | dict(zip(entered, map(_ms, theirs), strict=True))
-    fastest = min(theirs, default=np.inf)
+    patience = max(2.0, 10 * timed(race.ours)[0])
+    tolerances = {peer: race.loosest(peer, patience) for peer in race.peers}
+    entrants = {
+        peer: partial(race.peers[peer], tol) for peer, tol in tolerances.items() if not isinstance(tol, str)
+    }
+    ours, certified, *theirs = seconds(race.ours, partial(race.ours, check=True), *entrants.values())
+    times, fastest = dict(zip(entrants, theirs, strict=True)), min(theirs, default=np.inf)
+    ratios = fastest / ours, fastest / certified, _strict_ratio(race, tolerances, times, ours)
     cells = [
         race.shape,
         _ms(ours),
         _ms(certified),
-        f"{peak_megabytes(uncertified):.0f}",
-        ", ".join(f"{name} {text}" for name, text in results.items()),
-        f"{fastest / ours:.2f}",
-        f"{fastest / certified:.2f}",
+        f"{peak_megabytes(race.ours):.0f}",
+        ", ".join(f"{peer} {_ms(times[peer]) if peer in times else tolerances[peer]}" for peer in race.peers),
+        *(f"{ratio:.2f}" if np.isfinite(ratio) else "none" for ratio in ratios),
     ]
     print(f"| {' | '.join(cells)} |", flush=True)
-    return fastest / ours
+    return ratios[0], ratios[2]
 
 
-def _entry(
-    race: Race, problem: kr.Problem, peer: Callable[[float], Any], patience: float
-) -> Callable[[], Any] | str:
-    """The peer at the loosest tolerance that is accurate enough, or why it is out of the race."""
-    for tol in race.tolerances:
-        work = partial(peer, tol)
-        taken, answer = timed(work)
-        if race.accepts(problem, answer):
-            return work
-        if taken > patience and (taken := timed(work)[0]) > patience:  # the first time, it may have compiled
-            return f"over {_ms(taken)}"
-    return "not accurate"
+def _strict_ratio(
+    race: Race, tolerances: Mapping[str, float | str], times: Mapping[str, float], ours: float
+) -> float:
+    """Against the fastest peer whose answer is certified, as ours is."""
+    best = np.inf
+    for peer in sorted(times, key=times.__getitem__):
+        if times[peer] / ours > best:  # a tighter tolerance will not make it faster
+            break
+        tol = race.loosest(peer, max(2.0, 5 * times[peer]), strictly=True)
+        if tol == tolerances[peer]:
+            best = times[peer] / ours
+        elif not isinstance(tol, str):
+            mine, theirs = seconds(race.ours, partial(race.peers[peer], tol))
+            best = min(best, theirs / mine)
+    return best
 
 
 def _ms(duration: float) -> str:

@@ -39,7 +39,7 @@ def _race(shape: str, X: Any, y: Any, kernel: str) -> race.Race:
             if find_spec(package)
         },
         accurate=lambda certificate: certificate.gap <= GAP,
-        tolerances=(1e-2, 1e-3, 1e-4, 1e-5),
+        tolerances=race.TOLERANCES[:7],
     )
 
 

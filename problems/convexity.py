@@ -17,6 +17,7 @@ from karush.problems.threads import threads_in
 
 # With a unit diagonal, asymmetry and negative eigenvalues up to this size count as rounding.
 SLACK = 1e-9
+_SPARSE_PARTS = ("indptr", "indices", "data")
 
 
 def psd_matrix(name: str, value: Any, size: int, slack: float = SLACK) -> Matrix:
@@ -71,7 +72,8 @@ def is_definite(matrix: Matrix, units: Array, shift: float) -> bool:
 
 def _is_symmetric(matrix: Matrix) -> bool:
     if sp.issparse(matrix):
-        return bool((matrix != matrix.T).nnz == 0)
+        rows = matrix.tocsr()  # both are sorted, with no duplicates or stored zeros
+        return all(np.array_equal(getattr(matrix, part), getattr(rows, part)) for part in _SPARSE_PARTS)
     # A band at a time, so that reading across the rows stays in the cache.
     bands = (slice(first, first + 128) for first in range(0, len(matrix), 128))
     return all(np.array_equal(matrix[band.start :, band], matrix[band, band.start :].T) for band in bands)
