@@ -58,8 +58,11 @@ def _copy_of(name: str, value: Any, order: Any) -> tuple[Array, float | None]:
 def _large_copy(raw: Array, order: Any) -> tuple[Array, float]:
     """On every core and block by block, so that each line of memory is fetched once."""
     copy = np.empty_like(raw, dtype=np.float64, order=order)
-    source, target = (raw.T, copy.T) if raw.flags.f_contiguous else (raw, copy)
-    height = max(1 if target.flags.c_contiguous else 64, 2 * _BLOCK_ENTRIES // source.shape[1])
+    # A change of order cuts the longer side, so that both arrays are read and written in long runs.
+    is_turned = raw.flags.f_contiguous != copy.flags.f_contiguous
+    by_columns = raw.shape[1] > len(raw) if is_turned else copy.flags.f_contiguous
+    source, target = (raw.T, copy.T) if by_columns else (raw, copy)
+    height = max(64 if is_turned else 1, 2 * _BLOCK_ENTRIES // source.shape[1])
 
     def fill(rows: slice) -> float:
         target[rows] = source[rows]

@@ -55,7 +55,7 @@ def can_factor(design: Design, size: int) -> bool:
     )
 
 
-def _cholesky(symmetric: Array) -> Array:
+def cholesky(symmetric: Array) -> Array:
     """In place, with the factor in the lower triangle."""
     with factor_threads(len(symmetric) ** 3 / 3):
         factor, failed = la.lapack.dpotrf(symmetric.T, lower=True, clean=False, overwrite_a=True)
@@ -71,7 +71,7 @@ class Cholesky(Curvature):
         gram /= self.scale
         gram /= self.scale[:, None]
         gram.flat[:: len(gram) + 1] = 1.0
-        self._factor = _cholesky(gram)
+        self._factor = cholesky(gram)
         least_eigenvalue = la.lapack.dpocon(self._factor, 1.0, uplo="L")[0]
         if not least_eigenvalue > 1e-9:
             raise la.LinAlgError("the Gram matrix has lost too many digits")
@@ -96,12 +96,12 @@ class Woodbury(Curvature):
         self._block, self._l2 = design.columns(chosen), l2
         with threads_in("numpy"):
             products = self._block @ self._block.T
-        self._factor = _cholesky(products + l2 * np.eye(design.rows))
+        self._factor = cholesky(products + l2 * np.eye(design.rows))
 
     def solve(self, gradient: Array) -> Array:
         block, step = self._block, np.zeros(len(gradient))
-        for _ in range(3):
-            left = gradient - block @ step @ block - self._l2 * step
+        for repeat in range(3):
+            left = gradient - block @ step @ block - self._l2 * step if repeat else gradient
             step += (left - la.lapack.dpotrs(self._factor, block @ left, lower=True)[0] @ block) / self._l2
         return step
 
@@ -119,7 +119,7 @@ class Underdetermined(Curvature):
         if design.intercept:  # centring took this one direction away
             products += np.outer(design.root, design.root / design.total)
         largest = np.abs(products).sum(axis=0).max()
-        self._factor = _cholesky(products)
+        self._factor = cholesky(products)
         least_eigenvalue = la.lapack.dpocon(self._factor, 1.0, uplo="L")[0]
         if not least_eigenvalue > 1e-4 * largest or design.offset_ratios[chosen].max() > 1e6:
             raise la.LinAlgError("the rows are too nearly dependent")
@@ -148,7 +148,7 @@ class Spectrum(Curvature):
         if l2 > 0 and not self._ridge:
             block = np.vstack([block, math.sqrt(l2) * np.eye(size)])
         with factor_threads(block.size * min(block.shape)):
-            left, values, right = la.svd(block / self.scale, full_matrices=False, check_finite=False)
+            left, values, right = _thin_svd(block / self.scale)
         # A direction is null if rounding the data, offsets included, could account for its length.
         noise = EPS * (4 * np.abs(right) @ (design.raw_norms[chosen] / self.scale) + 8 * values[0])
         kept = values > noise
@@ -175,6 +175,14 @@ class Spectrum(Curvature):
         if not self.singular:
             return super().null_space()
         return la.qr(self.basis)[0][:, self.basis.shape[1] :]
+
+
+def _thin_svd(matrix: Array) -> tuple[Array, Array, Array]:
+    """LAPACK's sums along long rows lose digits, enough to hide a dependent row, so it gets long columns."""
+    if len(matrix) >= matrix.shape[1]:
+        return la.svd(matrix, full_matrices=False, check_finite=False)
+    right, values, left = _thin_svd(matrix.T)
+    return left.T, values, right.T
 
 
 class Iterative(Curvature):

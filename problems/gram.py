@@ -6,6 +6,7 @@ from functools import reduce
 from operator import iadd
 
 import numpy as np
+from scipy.linalg import blas
 
 from karush.problems.arrays import Array, Matrix, dense
 from karush.problems.threads import blocks, in_slices
@@ -34,10 +35,14 @@ def gram_of(matrix: Matrix, weights: Array | None, chosen: Array, means: Array) 
         # Each slice makes a whole matrix, so it gets at least half as many rows as that has.
         gram = reduce(iadd, in_slices(of_rows, height, height * size * size // 32, 2 * height // (size + 1)))
     else:
-        block = matrix[:, chosen] if root is None else matrix[:, chosen] * root[:, None]
-        gram = dense(block.T @ block)
+        block = matrix[:, chosen].tocsc()
+        if root is not None:
+            block.data = block.data * root[block.indices]
+        columns, rows = block.T, block.tocsr()
+        gram = np.vstack(in_slices(lambda part: dense(columns[part] @ rows), size, 8 * block.size))
     if means.any():
-        gram -= np.multiply.outer((height if weights is None else weights.sum()) * means, means)
+        total = height if weights is None else weights.sum()
+        gram = blas.dger(-total, means, means, a=gram.T, overwrite_a=True).T
     return gram
 
 

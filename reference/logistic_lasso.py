@@ -25,7 +25,7 @@ from karush.reference.screening import Screen
 
 # Convergence is quadratic, so after a full step this short the error is at rounding level.
 _LAST_STEP = 1e-6
-_NEAR = 1e-3
+_NEAR = 1e-5
 
 
 @threads_in("slices")

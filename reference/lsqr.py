@@ -57,15 +57,25 @@ def _steps_left(gradients: list[float], goal: float) -> float:
     return math.log(gradients[-1] / goal) / fall if fall > 0 else math.inf
 
 
+def _scales(design: Design, lam: float) -> Array:
+    """Equal column lengths speed it up. On wide data they would hide the low rank, so only outliers are shortened."""
+    lengths = np.sqrt(design.norms**2 + lam)
+    if design.rows >= design.width:
+        return lengths
+    longest, rank = lengths.max(), 9 * design.width // 10
+    # A penalty lost in rounding cannot pick the shortest of the exact fits. One scale for all keeps to it unaided.
+    is_felt = lam > 1e-7 * longest**2
+    return np.maximum(lengths, min(2 * np.partition(lengths, rank)[rank], longest) if is_felt else longest)
+
+
 class _Bidiagonalisation:
     """Unit vectors with beta·u ← B·v − alpha·u and alpha·v ← Bᵀu − beta·v. u is split as B's rows are."""
 
     def __init__(self, design: Design, lam: float, target: Array) -> None:
         self._design, self._columns, self._root = design, columns_of(design.stored), math.sqrt(lam)
-        # Equal column lengths speed it up, except on wide data, where they would hide the low rank.
-        lengths = np.sqrt(design.norms**2 + lam)
-        lengths = lengths if design.rows >= design.width else np.full(design.width, lengths.max())
+        lengths = _scales(design, lam)
         self.inverse_scale = 1 / np.where(lengths > 0, lengths, 1.0)
+        self._work = self._columns[0] + np.arange(design.width + 1, dtype=np.uint64)  # before each column
         self.v, self._lower = np.zeros((2, design.width))
         self._finish_step(target)
 
@@ -84,11 +94,12 @@ class _Bidiagonalisation:
 
         def step(part: slice) -> tuple[float, float, Array]:
             product = np.zeros(design.rows)
-            squared, shifted = bidiagonal_step(self._columns, part.start, part.stop, *terms, self.v, product)
+            begin, end = self._work.searchsorted(np.array([part.start, part.stop], np.uint64))
+            squared, shifted = bidiagonal_step(self._columns, begin, end, *terms, self.v, product)
             return squared, shifted, product
 
         squared, shifted, product = map(
-            sum, zip(*in_slices(step, design.width, design.stored.size), strict=True)
+            sum, zip(*in_slices(step, int(self._work[-1]), design.stored.size), strict=True)
         )
         self.alpha: float = math.sqrt(squared)
         self.v /= self.alpha or 1.0

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -10,8 +11,9 @@ import scipy.linalg as la
 from numpy.linalg import norm
 
 from karush.problems.arrays import Array
-from karush.problems.curvature import Cholesky, Spectrum, Woodbury, can_factor
+from karush.problems.curvature import Cholesky, Spectrum, can_factor, cholesky
 from karush.problems.errors import NotApplicable
+from karush.problems.gram import gram_of
 from karush.problems.ridge import Ridge
 from karush.problems.rounding import EPS
 from karush.problems.solution import Solution
@@ -32,12 +34,13 @@ def qr(problem: Ridge, run: Run) -> Solution:
         return lsqr(problem, run)
     if design.is_large and design.norms.any():
         # LSQR may take the passes that factoring would cost. With lam = 0 it need not give the shortest solution.
-        passes = min(design.rows, design.width) // (2 if design.sparse else 12)
+        passes = min(design.rows, design.width) // (2 if design.sparse else 20)
         brief = replace(run, max_iter=2 * passes if run.max_iter is None else min(2 * passes, run.max_iter))
         if problem.lam > 0 and passes >= _FEWEST_PASSES and (trial := lsqr(problem, brief, passes)).ok:
             return trial
-        if (coef := _by_cholesky_qr(problem)) is not None:
-            return run.finish(problem, problem.with_best_intercept(coef))
+        with suppress(la.LinAlgError):
+            by_gram = _by_rows if np.count_nonzero(design.norms) > design.rows else _by_columns
+            return run.finish(problem, problem.with_best_intercept(by_gram(problem)))
     used = np.flatnonzero(design.norms)
     block, target = design.reduced(used, problem.target)
     wide = len(used) > len(target)
@@ -57,25 +60,51 @@ def qr(problem: Ridge, run: Run) -> Solution:
     return run.finish(problem, problem.with_best_intercept(coef))
 
 
-def _by_cholesky_qr(problem: Ridge) -> Array | None:
-    """R from the Gram matrix, and steps on the true residual (Björck's corrected seminormal equations, 1987).
+def _by_columns(problem: Ridge) -> Array:
+    """R from the Gram matrix, and a step on the true residual (Björck's corrected seminormal equations, 1987).
 
-    Each step shrinks the error by ε·condition², so this is as accurate as QR while that is small.
+    The step shrinks the error by ε·condition², so this is as accurate as QR while that is small.
     """
     design = problem.design
     used, coef = np.flatnonzero(design.norms), np.zeros(design.width)
-    if (is_wide := len(used) > design.rows) and not problem.lam:
-        return None
-    try:
-        factor = (Woodbury if is_wide else Cholesky)(design, used, problem.lam)
-    except la.LinAlgError:
-        return None
-    if factor.condition > min(_WELL_CONDITIONED / 10, 1e10 / design.offset_ratios.max()):
-        return None
+    factor = Cholesky(design, used, problem.lam)
+    _require_digits(problem, factor.condition)
     coef[used] = factor.solve(problem.correlations[used])
     pull = design.correlations(problem.target - design.times(coef)) - problem.lam * coef
     coef[used] += factor.solve(pull[used])
     return coef
+
+
+def _by_rows(problem: Ridge) -> Array:
+    """The same for wide data, where coef = Aᵀu with (AAᵀ + lam·I)u = target."""
+    design, root = problem.design, problem.design.root
+    products = gram_of(design.stored.T, None, np.arange(design.rows), np.zeros(design.rows))
+    if design.intercept:
+        # Centring leaves `root` a null direction, in which the target has no part. It gets a typical eigenvalue.
+        typical = design.norms @ design.norms / (design.rows * design.total)
+        means = design.stored @ design.shift - (design.shift @ design.shift + typical) / 2
+        products -= np.add.outer(means, means)
+    if design.weighted:
+        products *= np.outer(root, root)
+    products.flat[:: design.rows + 1] += problem.lam
+    if not products.diagonal().min() > 0:
+        raise la.LinAlgError("a row is zero")
+    units = products.diagonal() ** -0.5
+    products *= np.outer(units, units)
+    factor = cholesky(products)
+    _require_digits(problem, max(la.lapack.dpocon(factor, 1.0, uplo="L")[0], EPS) ** -0.5)
+
+    def dual_of(target: Array) -> Array:
+        return units * la.cho_solve((factor, True), units * target, check_finite=False)
+
+    coef = design.correlations(dual := dual_of(problem.target))
+    coef += design.correlations(dual_of(problem.target - design.times(coef) - problem.lam * dual))
+    return np.where(design.norms > 0, coef, 0.0)
+
+
+def _require_digits(problem: Ridge, condition: float) -> None:
+    if condition > min(_WELL_CONDITIONED / 10, 1e10 / problem.design.offset_ratios.max()):
+        raise la.LinAlgError("the Gram matrix has lost too many digits")
 
 
 def _ridge_triangle(block: Array, target: Array | None, lam: float) -> Array:

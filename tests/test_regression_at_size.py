@@ -43,7 +43,7 @@ def test_a_design_in_slices_is_the_matrix_written_out(shape, weighted, intercept
         assert np.allclose(design.gram(chosen), A[:, chosen].T @ A[:, chosen], rtol=0, atol=1e-9)
 
 
-@pytest.mark.parametrize("shape", [(3000, 60), (150, 900), (400, 400), (780, 3000), (1600, 1700, 0.05)])
+@pytest.mark.parametrize("shape", [(3000, 60), (150, 900), (400, 400), (820, 3000), (1600, 1700, 0.05)])
 @pytest.mark.parametrize("lam", [1e-3, 30.0])
 def test_ridge_is_the_stacked_least_squares_and_small_errors_are_refuted(shape, lam):
     X, y, weights = data(*shape)
@@ -109,7 +109,7 @@ def test_logistic_regression_is_liblinears(shape):
 
 
 def test_ridges_trial_of_lsqr_keeps_to_the_callers_limit_and_history():
-    problem = kr.Ridge(*data(1200, 600)[:2], 3000.0)
+    problem = kr.Ridge(*data(1700, 850)[:2], 5000.0)
     assert kr.solve(problem, max_iter=1).iterations <= 1
     solution = kr.solve(problem, history=True)
     assert len(solution.history["objective"]) == solution.iterations > 1
@@ -161,3 +161,42 @@ def test_doubt_about_nearly_equal_columns_is_not_blamed_on_a_right_coefficient()
     certificate = kr.solve(problem).certificate
     assert certificate.verdict == "inconclusive"
     assert "do not fix the coefficients" in certificate.reason
+
+
+@pytest.mark.parametrize("shape", [(5, 60_000), (50, 20_000)])
+@pytest.mark.parametrize("seed", [1, 3])
+def test_very_wide_least_squares_sees_a_repeated_row(shape, seed):
+    rng = np.random.default_rng(seed)
+    X, y = rng.normal(size=shape), rng.normal(size=shape[0])
+    X[1] = X[0]
+    problem, exact = kr.Ridge(X, y, 0), np.linalg.lstsq(X - X.mean(axis=0), y - y.mean(), rcond=1e-10)[0]
+    assert kr.certify(problem, exact).ok
+    assert kr.certify(problem, 1.001 * exact).verdict == "refuted"
+    assert kr.solve(problem).objective == pytest.approx((y[0] - y[1]) ** 2 / 4, rel=1e-9)
+
+
+@pytest.mark.parametrize(("density", "weighted"), [(1.0, False), (1.0, True), (0.5, True)])
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("lam", [1e-7, 2.0])
+def test_wide_ridge_by_its_rows_is_the_filtered_svd(density, weighted, intercept, lam):
+    X, y, weights = data(60, 4000, density)
+    weights = weights if weighted else np.ones(60)
+    left, values, right = np.linalg.svd(written_out(X, weights, intercept), full_matrices=False)
+    target = np.sqrt(weights) * (y - intercept * np.average(y, weights=weights))
+    exact = (values > 1e-9) * values / (values**2 + lam) * (target @ left) @ right
+    problem = kr.Ridge(X, y, lam, weights=weights if weighted else None, intercept=intercept)
+    assert np.abs(kr.solve(problem, check=False)["coef"] - exact).max() <= 1e-12 * np.abs(exact).max()
+
+
+@pytest.mark.parametrize(("boost", "most_steps"), [(30, 150), (1e9, 1000)])
+def test_a_few_long_columns_neither_slow_wide_ridge_nor_spoil_it(boost, most_steps):
+    X, y, _ = data(1600, 3000, 0.005)
+    long = np.geomspace(3, boost, 200) if boost < 1e3 else np.full(3, boost)
+    X = sp.csc_array(X * np.pad(long, (0, 3000 - len(long)), constant_values=1))
+    A = written_out(X, None)
+    lengths = np.sqrt((A**2).sum(axis=0) + 10)
+    gram = (A.T @ A + 10 * np.eye(3000)) / np.outer(lengths, lengths)
+    exact = np.linalg.solve(gram, A.T @ y / lengths) / lengths
+    solution = kr.solve(kr.Ridge(X, y, 10.0), max_iter=most_steps)
+    assert solution.status == "optimal"
+    assert np.abs((solution["coef"] - exact) * lengths).max() <= 1e-6 * np.linalg.norm(y)
