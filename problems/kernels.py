@@ -18,7 +18,8 @@ from karush.problems.threads import blocks, in_slices, threads_in
 Block = Callable[[Matrix, Array], Array]  # fills its second argument with the kernel at these lifted rows
 _TILE_ENTRIES, _TILE_WIDTH = 1 << 16, 256  # a tile stays in the cache from its product to its last use
 _SERIAL = 1 << 14  # so little work wakes no thread of any pool
-WHOLE = 768  # a Gram matrix of up to this many rows is cheap to compute at once, and to keep
+_WHOLE = 768  # a Gram matrix of up to this many rows is cheap to compute at once, and to keep
+_MOST_HELD = 4096  # rows of one that a solver keeps, where many features make each entry costly
 _FAR = 100.0  # beyond this gamma·‖x‖², expanding ‖x − z‖² costs too many digits
 
 
@@ -37,7 +38,9 @@ class Kernel:
             self.centre[full] = median(dense(sample[:, full]))
         self.rows = self.centred(X)
         self.lifted = self.lift(self.rows)
-        self.is_held = X.shape[0] <= WHOLE and name in ("poly", "rbf")
+        self.whole = _WHOLE
+        is_wide = name == "linear" and X.shape[1] > X.shape[0]
+        self.is_held = X.shape[0] <= _WHOLE and (name in ("poly", "rbf") or is_wide)
         self._begin(_exp_in_place)
 
     def _begin(self, exp: Callable[[Array], Array]) -> None:
@@ -52,6 +55,9 @@ class Kernel:
         """A solver's copy, with its own exponential. Nothing that it computes reaches the original."""
         other = copy(self)
         other._begin(exp)
+        rows, features = self.rows.shape
+        if self.name in ("poly", "rbf") and rows <= min(6 * features, _MOST_HELD):
+            other.whole, other.is_held = _MOST_HELD, True
         return other
 
     def centred(self, X: Matrix) -> Matrix:

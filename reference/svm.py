@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from karush.problems.arrays import Array, dense
-from karush.problems.kernels import WHOLE, Kernel
+from karush.problems.kernels import Kernel
 from karush.problems.saddle import NULL
 from karush.problems.solution import Solution
 from karush.problems.svm import SVM
@@ -48,7 +48,7 @@ def smo(problem: SVM, run: Run) -> Solution:
         target = 5e-4 if violation > 1e-2 or free <= _CHEAP_FACE else _FINAL / 2
         allowance = 10 * len(active) + 10_000
         has_few_free = free < 2 * _SAMPLE
-        if len(active) > WHOLE and (violation > _ROUGH or (problem.is_linear and has_few_free)):
+        if len(active) > space.whole and (violation > _ROUGH or (problem.is_linear and has_few_free)):
             middle = (top + bottom) / 2
             chosen = _sample(up - middle) | _sample(middle - down)
             if has_few_free:  # without the free rows, the rounds undo each other

@@ -8,7 +8,7 @@ import numpy as np
 from numba import njit
 
 from karush.problems.arrays import Array
-from karush.problems.kernels import WHOLE, Kernel
+from karush.problems.kernels import Kernel
 
 _CACHE_BYTES = 400e6
 _BATCH = 32
@@ -27,7 +27,7 @@ class Pairs:
         self.active, self.diagonal, size = active, space.diagonal[active], len(active)
         if space.is_held and size == len(signed):
             self.cache, self.slot_of = space.holding(active)
-        elif size <= WHOLE:
+        elif size <= space.whole:
             self.cache, self.slot_of = space.gram(active), np.arange(size)
         else:
             self.cache = np.empty((min(size, max(4 * _BATCH, int(_CACHE_BYTES / 8 / size))), size))

@@ -179,10 +179,10 @@ def test_the_fast_exponential_is_accurate():
 
 
 @pytest.mark.parametrize("kernel", ["linear", "poly", "rbf"])
-@pytest.mark.parametrize("rows", [700, 1100])
+@pytest.mark.parametrize(("rows", "features"), [(700, 8), (1100, 8), (900, 160), (80, 300)])
 @pytest.mark.usefixtures("several_threads")
-def test_kernels_that_are_kept_or_tiled_agree_with_scikit_learn(kernel, rows):
-    X, y = data(0, rows, 8)
+def test_kernels_that_are_kept_or_tiled_agree_with_scikit_learn(kernel, rows, features):
+    X, y = data(0, rows, features)
     peer = SVC(kernel=kernel, gamma="auto", tol=1e-7).fit(X, y)
     solution = kr.solve(problem := kr.SVM(X, y, kernel=kernel))
     assert solution.status == "optimal"
