@@ -33,19 +33,21 @@ def smo(problem: SVM, run: Run) -> Solution:
     start = _start(problem, run, space)
     signed, scores, low, high = start.signed, start.scores, start.low, start.high
     budget = _budget(problem)
-    violation = np.inf
+    violation, is_near = np.inf, False
     while not run.stopped_by:
         pulls = signs - scores
         up, down = np.where(signed < high, pulls, -np.inf), np.where(signed > low, pulls, np.inf)
         is_free, top, bottom = (low < signed) & (signed < high), up.max(), down.min()
         last, violation, free = violation, top - bottom, np.count_nonzero(is_free)
+        unit = min(np.ptp(scores), 1.0) or 1.0  # a small C keeps all the scores far inside the margin
         # The bounds are settled and a round gains under two digits, so exact steps will be sooner.
-        is_crawling = last / 100 < violation <= 1e-5 and free <= LARGEST_FACE // 2
-        if violation <= _FINAL or budget <= 0 or is_crawling or (violation <= 1e-3 and free <= _CHEAP_FACE):
+        is_crawling = last / 100 < violation <= 1e-5 * unit and free <= LARGEST_FACE // 2
+        is_near = violation <= max(1e-3 * unit, _FINAL)
+        if violation <= _FINAL or budget <= 0 or is_crawling or (is_near and free <= _CHEAP_FACE):
             break
         reserve = violation / 4
         active = np.flatnonzero((up > bottom - reserve) | (down < top + reserve))
-        target = 5e-4 if violation > 1e-2 or free <= _CHEAP_FACE else _FINAL / 2
+        target = max(5e-4 * unit * (violation > 1e-2 * unit or free <= _CHEAP_FACE), _FINAL / 2)
         allowance = 10 * len(active) + 10_000
         has_few_free = free < 2 * _SAMPLE
         if len(active) > space.whole and (violation > _ROUGH or (problem.is_linear and has_few_free)):
@@ -74,7 +76,7 @@ def smo(problem: SVM, run: Run) -> Solution:
     alpha = np.abs(signed)
     if run.stopped_by or (violation <= _FINAL and free > _CHEAP_FACE and np.ptp(scores) > 0.1):
         return run.finish(problem, problem.complete({"alpha": alpha}, scores))
-    if budget <= 0 and violation > 1e-3 and problem.is_linear and len(signs) > _TINY:
+    if budget <= 0 and not is_near and problem.is_linear and len(signs) > _TINY:
         alpha = newton_multipliers(Face(problem, alpha), run)
         if problem.is_hard and _cancels(problem, alpha):
             if np.count_nonzero(alpha) <= LARGEST_FACE:

@@ -239,3 +239,12 @@ def test_empty_sparse_columns_change_nothing(seed):
     padded = kr.solve(kr.SVM(sp.hstack([sp.csr_array(X), sp.csr_array((800, 1000))]), y, 100))
     assert padded.status == "optimal"
     assert padded["coef"][:5] == pytest.approx(kr.solve(kr.SVM(X, y, 100))["coef"], abs=1e-6)
+
+
+@pytest.mark.parametrize("C", [1e-3, 1e-6])
+def test_a_small_C_on_far_rows_shares_the_larger_class_equally_in_few_steps(C):
+    """The kernel is the identity, so the smaller class is at its bound and the larger one balances it."""
+    y = np.where(np.arange(1000) < 480, 1, -1)
+    solution = kr.solve(kr.SVM(20.0 * np.arange(1000)[:, None], y, C, kernel="rbf"), max_iter=60)
+    assert solution.status == "optimal"
+    assert solution["alpha"] == pytest.approx(np.where(y > 0, C, C * 480 / 520), rel=1e-8, abs=0)
