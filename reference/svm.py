@@ -45,6 +45,10 @@ def smo(problem: SVM, run: Run) -> Solution:
         is_near = violation <= max(1e-3 * unit, _FINAL)
         if violation <= _FINAL or budget <= 0 or is_crawling or (is_near and free <= _CHEAP_FACE):
             break
+        if (
+            violation <= 1e-3 and free <= _CHEAP_FACE
+        ):  # if the scores are tiny because the kernel is flat, SMO crawls
+            budget = min(budget, 10 * len(signs))
         reserve = violation / 4
         active = np.flatnonzero((up > bottom - reserve) | (down < top + reserve))
         target = max(5e-4 * unit * (violation > 1e-2 * unit or free <= _CHEAP_FACE), _FINAL / 2)
