@@ -81,6 +81,8 @@ class Family:
     examples: Callable[[], Mapping[str, Problem]] = dict
     # Solvers that `solve` turns to when the default's answer is not certified.
     fallbacks: tuple[str, ...] = ()
+    # Solvers that get a second attempt, with `run.careful`, if the optimum that they claim is not certified.
+    retried: tuple[str, ...] = ()
     # load(file, *, option: Annotated[type, "help"] = default) -> problem. The options are the command line's.
     load: Callable[..., Problem] | None = None
     # output(problem, values) -> the columns that `karush solve --out` writes: predictions, where there are any.

@@ -39,7 +39,7 @@ def reference_methods(family: Family, problem: Problem) -> list[Method]:
 
 
 def _reference(family: Family, problem: Problem, name: str) -> Method:
-    return Method(name, False, partial(_once, family.solvers[name], problem))
+    return Method(name, False, partial(_claims, family.solvers[name], problem, name in family.retried))
 
 
 def default_methods(family: Family, problem: Problem) -> Iterator[Method]:
@@ -87,8 +87,13 @@ def _installed_solvers() -> list[str]:
     return cvxpy.installed_solvers()
 
 
-def _once(solver: Callable[[Any, Run], Solution], problem: Problem, run: Run) -> Iterator[Solution]:
-    yield solver(problem, run)
+def _claims(
+    solver: Callable[[Any, Run], Solution], problem: Problem, is_retried: bool, run: Run
+) -> Iterator[Solution]:
+    yield (first := solver(problem, run))
+    if is_retried and first.status == "optimal":
+        run.careful = True
+        yield solver(problem, run)
 
 
 def _compile(formulate: Callable[[Any], Model], problem: Problem) -> Any:

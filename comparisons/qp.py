@@ -60,6 +60,7 @@ FAMILY = Family(
     problem=QP,
     models=models_in("qp", "direct"),
     solvers={"interior_point": interior_point, "barrier": barrier_qp},
+    retried=("interior_point",),
     unique=unique,
     repair=repair,
     generators=qp_instances.GENERATORS,

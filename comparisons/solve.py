@@ -87,7 +87,8 @@ def attempt(method: Method, run: Run, tol: float | None) -> Solution:
     best = min(tried, key=_badness)
     if best.ok and len(tried) > 1 and (first := tried[0].certificate) is not None:
         best = replace(
-            best, message=f"needed rescaling or tighter tolerances; its first answer was {first.verdict}"
+            best,
+            message=f"needed rescaling, pivoting or tighter tolerances; its first answer was {first.verdict}",
         )
     return replace(best, method=method.name, seconds=seconds)
 

@@ -26,7 +26,7 @@ def interior_point(problem: QP, run: Run) -> Solution:
 
     points = []
     feasible: Array | None = None
-    for careful in (False, True):
+    for careful in (True,) if run.careful else (False, True):
         points.append(follow_path(program, run, careful, record if run.history else None))
         point, solved = points[-1], _accepted(points[-1])
         if run.stopped_by:

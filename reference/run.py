@@ -24,6 +24,7 @@ class Run:
     start: Values | None = None  # a warm start, which a solver may ignore
     brief: bool = False  # one of many in a comparison, so a slow method gets few steps
     tol: float = 0.0  # a solver that can bound its own error may stop once that is well within this
+    careful: bool = field(default=False, init=False)  # a second attempt, which may be slow to gain digits
     iterations: int = field(default=0, init=False)
     stopped_by: str = field(default="", init=False)
     _began: float = field(default_factory=time.perf_counter, init=False)

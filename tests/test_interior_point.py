@@ -192,3 +192,14 @@ def test_a_state_that_decays_past_rounding_and_underflow_follows_the_riccati_gai
     assert solution.status == "optimal"
     decay = (3 - np.sqrt(5)) / 2
     np.testing.assert_allclose(solution["x"][:60], decay ** np.arange(60), rtol=1e-9)
+
+
+def test_an_ill_conditioned_optimum_gets_a_careful_second_attempt():
+    """The dual of trend filtering, in whole numbers so that the planted x is exact."""
+    D = sp.diags_array([1.0, -2.0, 1.0], offsets=[0, 1, 2], shape=(3000, 3002))
+    x = np.random.default_rng(0).integers(-50, 50, 3000).astype(float)
+    problem = kr.QP(D @ D.T, -(D @ (D.T @ x)), sp.eye_array(3000), -1e4, 1e4)
+    solution = kr.solve(problem)
+    assert solution.status == "optimal"
+    assert np.abs(solution["x"] - x).max() <= 1e-9
+    assert "pivoting" in solution.message
