@@ -90,6 +90,8 @@ def attempt(method: Method, run: Run, tol: float | None) -> Solution:
             best,
             message=f"needed rescaling, pivoting or tighter tolerances; its first answer was {first.verdict}",
         )
+    elif run.stopped_by and not best.ok:  # perhaps in a later attempt than the best
+        best = replace(best, message=run.stopped_by, iterations=run.iterations)
     return replace(best, method=method.name, seconds=seconds)
 
 

@@ -148,10 +148,10 @@ class Spectrum(Curvature):
         if l2 > 0 and not self._ridge:
             block = np.vstack([block, math.sqrt(l2) * np.eye(size)])
         with factor_threads(block.size * min(block.shape)):
-            left, values, right = _thin_svd(block / self.scale)
+            left, values, right, blur = _thin_svd(block / self.scale)
         # A direction is null if rounding the data, offsets included, could account for its length.
         noise = EPS * (4 * np.abs(right) @ (design.raw_norms[chosen] / self.scale) + 8 * values[0])
-        kept = values > noise
+        kept = values > np.maximum(noise, 2 * blur)
         self._left, self._values, self.basis = left[:rows, kept], values[kept], right[kept].T
         self.singular = not self._ridge and kept.sum() < size
         least = math.sqrt(l2) / design.norms[chosen].max() if self._ridge else self._values.min(initial=1.0)
@@ -177,12 +177,17 @@ class Spectrum(Curvature):
         return la.qr(self.basis)[0][:, self.basis.shape[1] :]
 
 
-def _thin_svd(matrix: Array) -> tuple[Array, Array, Array]:
-    """LAPACK's sums along long rows lose digits, enough to hide a dependent row, so it gets long columns."""
+def _thin_svd(matrix: Array) -> tuple[Array, Array, Array, float]:
+    """Also how far a wide matrix is from the factors' product, which bounds each singular value's error.
+
+    LAPACK's sums along long rows lose enough digits to hide a dependent row. It loses fewer on the transpose.
+    """
     if len(matrix) >= matrix.shape[1]:
-        return la.svd(matrix, full_matrices=False, check_finite=False)
-    right, values, left = _thin_svd(matrix.T)
-    return left.T, values, right.T
+        left, values, right = la.svd(matrix, full_matrices=False, check_finite=False)
+        return left, values, right, 0.0
+    right, values, left = la.svd(matrix.T, full_matrices=False, check_finite=False)
+    missed = (matrix - (left.T * values) @ right.T) / (values[0] or 1.0)
+    return left.T, values, right.T, values[0] * math.sqrt(np.linalg.eigvalsh(missed @ missed.T)[-1])
 
 
 class Iterative(Curvature):

@@ -130,7 +130,9 @@ class Kernel:
         rows = columns if rows is None else rows
         if self.is_held:
             held, slot_of = self.holding(rows)
-            return held[slot_of[rows]].take(columns, axis=1)
+            if len(held) <= _WHOLE:
+                return held[slot_of[rows]].take(columns, axis=1)
+            return held[np.ix_(slot_of[rows], columns)]  # slower, but with no second copy
         return self.fill(self.against(columns), rows, np.empty((len(rows), len(columns))))
 
     def holding(self, rows: Array) -> tuple[Array, Array]:

@@ -98,8 +98,10 @@ def _by_rows(problem: Ridge) -> Array:
         return units * la.cho_solve((factor, True), units * target, check_finite=False)
 
     coef = design.correlations(dual := dual_of(problem.target))
-    coef += design.correlations(dual_of(problem.target - design.times(coef) - problem.lam * dual))
-    return np.where(design.norms > 0, coef, 0.0)
+    step = design.correlations(dual_of(problem.target - design.times(coef) - problem.lam * dual))
+    if norm(design.norms * step) > 1e-9 * norm(design.norms * coef):
+        raise la.LinAlgError("the rows are too uneven for one step to mend")
+    return np.where(design.norms > 0, coef + step, 0.0)
 
 
 def _require_digits(problem: Ridge, condition: float) -> None:

@@ -163,7 +163,7 @@ def test_doubt_about_nearly_equal_columns_is_not_blamed_on_a_right_coefficient()
     assert "do not fix the coefficients" in certificate.reason
 
 
-@pytest.mark.parametrize("shape", [(5, 60_000), (50, 20_000)])
+@pytest.mark.parametrize("shape", [(3, 40_000), (5, 60_000), (50, 20_000)])
 @pytest.mark.parametrize("seed", [1, 3])
 def test_very_wide_least_squares_sees_a_repeated_row(shape, seed):
     rng = np.random.default_rng(seed)
