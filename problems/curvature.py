@@ -148,10 +148,10 @@ class Spectrum(Curvature):
         if l2 > 0 and not self._ridge:
             block = np.vstack([block, math.sqrt(l2) * np.eye(size)])
         with factor_threads(block.size * min(block.shape)):
-            left, values, right, blur = _thin_svd(block / self.scale)
+            left, values, right = _thin_svd(block / self.scale)
         # A direction is null if rounding the data, offsets included, could account for its length.
         noise = EPS * (4 * np.abs(right) @ (design.raw_norms[chosen] / self.scale) + 8 * values[0])
-        kept = values > np.maximum(noise, 2 * blur)
+        kept = values > noise
         self._left, self._values, self.basis = left[:rows, kept], values[kept], right[kept].T
         self.singular = not self._ridge and kept.sum() < size
         least = math.sqrt(l2) / design.norms[chosen].max() if self._ridge else self._values.min(initial=1.0)
@@ -177,17 +177,19 @@ class Spectrum(Curvature):
         return la.qr(self.basis)[0][:, self.basis.shape[1] :]
 
 
-def _thin_svd(matrix: Array) -> tuple[Array, Array, Array, float]:
-    """Also how far a wide matrix is from the factors' product, which bounds each singular value's error.
+def _thin_svd(matrix: Array) -> tuple[Array, Array, Array]:
+    """LAPACK's sums along long rows lose enough digits to hide a dependent row, so a wide matrix is transposed.
 
-    LAPACK's sums along long rows lose enough digits to hide a dependent row. It loses fewer on the transpose.
+    What they still lose is a share of the longest row. Once the rows are rotated to be orthogonal, a second SVD
+    charges a short one only a share of itself.
     """
     if len(matrix) >= matrix.shape[1]:
-        left, values, right = la.svd(matrix, full_matrices=False, check_finite=False)
-        return left, values, right, 0.0
-    right, values, left = la.svd(matrix.T, full_matrices=False, check_finite=False)
-    missed = (matrix - (left.T * values) @ right.T) / (values[0] or 1.0)
-    return left.T, values, right.T, values[0] * math.sqrt(np.linalg.eigvalsh(missed @ missed.T)[-1])
+        return la.svd(matrix, full_matrices=False, check_finite=False)
+    right, values, left = _thin_svd(matrix.T)
+    if np.any((8 * EPS * values[0] < values) & (values < 1e-11 * values[0])):
+        right, values, turn = _thin_svd(matrix.T @ left.T)
+        left = turn @ left
+    return left.T, values, right.T
 
 
 class Iterative(Curvature):

@@ -87,8 +87,10 @@ def _by_rows(problem: Ridge) -> Array:
     if design.weighted:
         products *= np.outer(root, root)
     products.flat[:: design.rows + 1] += problem.lam
-    if not products.diagonal().min() > 0:
-        raise la.LinAlgError("a row is zero")
+    counted = np.sort(products.diagonal()[design.weights > 0])
+    # A row that dwarfs the rest would not show in the condition number, which is that of rows of one length.
+    if not products.diagonal().min() > 0 or counted[-1] > 1e4 * counted[(len(counted) - 1) // 2]:
+        raise la.LinAlgError("the rows are too uneven")
     units = products.diagonal() ** -0.5
     products *= np.outer(units, units)
     factor = cholesky(products)

@@ -200,3 +200,20 @@ def test_a_few_long_columns_neither_slow_wide_ridge_nor_spoil_it(boost, most_ste
     solution = kr.solve(kr.Ridge(X, y, 10.0), max_iter=most_steps)
     assert solution.status == "optimal"
     assert np.abs((solution["coef"] - exact) * lengths).max() <= 1e-6 * np.linalg.norm(y)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_row_that_differs_beyond_rounding_is_not_taken_for_a_repeat(seed):
+    """An exact fit exists, so the answer that averages the two rows is wrong."""
+    rng = np.random.default_rng(seed)
+    X, y, apart = rng.normal(size=(50, 2100)), rng.normal(size=50), rng.normal(size=2100)
+    X[1] = X[0]
+    averaged, units = np.linalg.lstsq(X, y, rcond=1e-9)[0], 10 ** rng.uniform(-6, 6, 2100)
+    X[1] += 3e-14 * apart
+    assert not kr.certify(kr.Ridge(X * units, y, 0, intercept=False), averaged / units).ok
+
+
+def test_wide_ridge_with_one_huge_row_claims_only_what_is_certified():
+    X = np.random.default_rng(0).normal(size=(3, 40_000)) * [[1e12], [1], [1]]
+    problem = kr.Ridge(X, X[:, 0] + X[:, 7], 1.0, intercept=False)
+    assert kr.certify(problem, kr.solve(problem, check=False)).ok
