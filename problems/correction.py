@@ -23,9 +23,8 @@ class Correction:
     coef: Array
     correlations: Array  # at coef + step
     signs: Array  # zero off the support
-    correlations_after: Callable[[Array], Array] | None = (
-        None  # a whole fit change, if a solver has a shortcut
-    )
+    # A solver's shortcut from the whole `fit_change` to the correlations after it.
+    correlations_after: Callable[[Array], Array] | None = None
 
     def __post_init__(self) -> None:
         self.step = np.zeros(len(self.coef))

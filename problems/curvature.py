@@ -55,7 +55,7 @@ def can_factor(design: Design, size: int) -> bool:
     )
 
 
-def cholesky(symmetric: Array) -> Array:
+def _cholesky(symmetric: Array) -> Array:
     """In place, with the factor in the lower triangle."""
     with factor_threads(len(symmetric) ** 3 / 3):
         factor, failed = la.lapack.dpotrf(symmetric.T, lower=True, clean=False, overwrite_a=True)
@@ -64,14 +64,15 @@ def cholesky(symmetric: Array) -> Array:
     return factor
 
 
-class Cholesky(Curvature):
-    def __init__(self, design: Design, chosen: Array, l2: float) -> None:
-        self.scale = np.sqrt(design.norms[chosen] ** 2 + l2)
-        gram = design.gram(chosen)
+class ScaledCholesky(Curvature):
+    """Factors `gram` in place, with scale² for its diagonal."""
+
+    def __init__(self, gram: Array, scale: Array) -> None:
+        self.scale = scale
         gram /= self.scale
         gram /= self.scale[:, None]
         gram.flat[:: len(gram) + 1] = 1.0
-        self._factor = cholesky(gram)
+        self._factor = _cholesky(gram)
         least_eigenvalue = la.lapack.dpocon(self._factor, 1.0, uplo="L")[0]
         if not least_eigenvalue > 1e-9:
             raise la.LinAlgError("the Gram matrix has lost too many digits")
@@ -81,8 +82,13 @@ class Cholesky(Curvature):
         return la.lapack.dpotrs(self._factor, gradient / self.scale, lower=True)[0] / self.scale
 
     def upper(self) -> Array:
-        """R, with RᵀR = AᵀA + l2·I."""
+        """R, with RᵀR the matrix."""
         return np.triu(self._factor.T) * self.scale
+
+
+class Cholesky(ScaledCholesky):
+    def __init__(self, design: Design, chosen: Array, l2: float) -> None:
+        super().__init__(design.gram(chosen), np.sqrt(design.norms[chosen] ** 2 + l2))
 
 
 class Woodbury(Curvature):
@@ -96,7 +102,7 @@ class Woodbury(Curvature):
         self._block, self._l2 = design.columns(chosen), l2
         with threads_in("numpy"):
             products = self._block @ self._block.T
-        self._factor = cholesky(products + l2 * np.eye(design.rows))
+        self._factor = _cholesky(products + l2 * np.eye(design.rows))
 
     def solve(self, gradient: Array) -> Array:
         block, step = self._block, np.zeros(len(gradient))
@@ -119,7 +125,7 @@ class Underdetermined(Curvature):
         if design.intercept:  # centring took this one direction away
             products += np.outer(design.root, design.root / design.total)
         largest = np.abs(products).sum(axis=0).max()
-        self._factor = cholesky(products)
+        self._factor = _cholesky(products)
         least_eigenvalue = la.lapack.dpocon(self._factor, 1.0, uplo="L")[0]
         if not least_eigenvalue > 1e-4 * largest or design.offset_ratios[chosen].max() > 1e6:
             raise la.LinAlgError("the rows are too nearly dependent")

@@ -38,7 +38,6 @@ class Kernel:
             self.centre[full] = median(dense(sample[:, full]))
         self.rows = self.centred(X)
         self.lifted = self.lift(self.rows)
-        self.whole = _WHOLE
         is_wide = name == "linear" and X.shape[1] > X.shape[0]
         self.is_held = X.shape[0] <= _WHOLE and (name in ("poly", "rbf") or is_wide)
         self._begin(_exp_in_place)
@@ -57,8 +56,12 @@ class Kernel:
         other._begin(exp)
         rows, features = self.rows.shape
         if self.name in ("poly", "rbf") and rows <= min(6 * features, _MOST_HELD):
-            other.whole, other.is_held = _MOST_HELD, True
+            other.is_held = True
         return other
+
+    def fits_whole(self, rows: int) -> bool:
+        """Whether the Gram matrix of so many of the rows is worth computing at once."""
+        return self.is_held or rows <= _WHOLE
 
     def centred(self, X: Matrix) -> Matrix:
         if self.is_sparse:

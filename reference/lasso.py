@@ -62,10 +62,8 @@ def minimise(
 
     From a `coef` that `is_near` the minimum, the exact solve comes first.
     """
-    coef, screen = (
-        np.where(design.norms > 0, coef, 0.0),
-        Screen(design, penalty.lam, (residual, correlations)),
-    )
+    coef = np.where(design.norms > 0, coef, 0.0)
+    screen = Screen(design, penalty.lam, (residual, correlations))
     negligible = EPS * length(residual)
     condition, last_step, exact, stalled = 1.0, 0.0, False, False
     for _ in run.steps(1000):

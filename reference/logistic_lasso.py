@@ -52,9 +52,8 @@ def proximal_newton(problem: LogisticLasso, run: Run) -> Solution:
         working = working_set(violation, (coef != 0).nonzero()[0], entering, design.rows)
         old, slopes = coef[working], design.root * residual
         # A few epochs do while the steps are long or the support is changing. The last steps are exact.
-        is_last = (
-            last_worst > 0 and 4 * moved * worst < _LAST_STEP * last_worst
-        )  # if steps shrink as the violation does
+        # Steps shrink as the violation does, which foretells the last one.
+        is_last = last_worst > 0 and 4 * moved * worst < _LAST_STEP * last_worst
         is_exact = stalled or moved <= _NEAR or is_last or not penalty.has_kinks
         if is_exact:
             step, change = _exact_step(problem, scores, working, old, run, is_near=not stalled)

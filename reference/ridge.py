@@ -11,7 +11,7 @@ import scipy.linalg as la
 from numpy.linalg import norm
 
 from karush.problems.arrays import Array
-from karush.problems.curvature import Cholesky, Spectrum, can_factor, cholesky
+from karush.problems.curvature import Cholesky, ScaledCholesky, Spectrum, can_factor
 from karush.problems.errors import NotApplicable
 from karush.problems.gram import gram_of
 from karush.problems.ridge import Ridge
@@ -86,23 +86,18 @@ def _by_rows(problem: Ridge) -> Array:
         products -= np.add.outer(means, means)
     if design.weighted:
         products *= np.outer(root, root)
-    products.flat[:: design.rows + 1] += problem.lam
-    counted = np.sort(products.diagonal()[design.weights > 0])
+    squares = products.diagonal() + problem.lam
+    counted = np.sort(squares[design.weights > 0])
     # A row that dwarfs the rest would not show in the condition number, which is that of rows of one length.
-    if not products.diagonal().min() > 0 or counted[-1] > 1e4 * counted[(len(counted) - 1) // 2]:
+    if not squares.min() > 0 or counted[-1] > 1e4 * counted[(len(counted) - 1) // 2]:
         raise la.LinAlgError("the rows are too uneven")
-    units = products.diagonal() ** -0.5
-    products *= np.outer(units, units)
-    factor = cholesky(products)
-    _require_digits(problem, max(la.lapack.dpocon(factor, 1.0, uplo="L")[0], EPS) ** -0.5)
-
-    def dual_of(target: Array) -> Array:
-        return units * la.cho_solve((factor, True), units * target, check_finite=False)
-
-    coef = design.correlations(dual := dual_of(problem.target))
-    step = design.correlations(dual_of(problem.target - design.times(coef) - problem.lam * dual))
+    factor = ScaledCholesky(products, np.sqrt(squares))
+    _require_digits(problem, factor.condition)
+    dual = factor.solve(problem.target)
+    coef = design.correlations(dual)
+    step = design.correlations(factor.solve(problem.target - design.times(coef) - problem.lam * dual))
     if norm(design.norms * step) > 1e-9 * norm(design.norms * coef):
-        raise la.LinAlgError("the rows are too uneven for one step to mend")
+        raise la.LinAlgError("one step cannot mend so large an error")
     return np.where(design.norms > 0, coef + step, 0.0)
 
 

@@ -45,16 +45,16 @@ def smo(problem: SVM, run: Run) -> Solution:
         is_near = violation <= max(1e-3 * unit, _FINAL)
         if violation <= _FINAL or budget <= 0 or is_crawling or (is_near and free <= _CHEAP_FACE):
             break
-        if (
-            violation <= 1e-3 and free <= _CHEAP_FACE
-        ):  # if the scores are tiny because the kernel is flat, SMO crawls
+        # Where the scores are tiny because the kernel is flat, SMO crawls.
+        if violation <= 1e-3 and free <= _CHEAP_FACE:
             budget = min(budget, 10 * len(signs))
         reserve = violation / 4
         active = np.flatnonzero((up > bottom - reserve) | (down < top + reserve))
-        target = max(5e-4 * unit * (violation > 1e-2 * unit or free <= _CHEAP_FACE), _FINAL / 2)
+        is_last = violation <= 1e-2 * unit and free > _CHEAP_FACE
+        target = _FINAL / 2 if is_last else max(5e-4 * unit, _FINAL / 2)
         allowance = 10 * len(active) + 10_000
         has_few_free = free < 2 * _SAMPLE
-        if len(active) > space.whole and (violation > _ROUGH or (problem.is_linear and has_few_free)):
+        if not space.fits_whole(len(active)) and (violation > _ROUGH or (problem.is_linear and has_few_free)):
             middle = (top + bottom) / 2
             chosen = _sample(up - middle) | _sample(middle - down)
             if has_few_free:  # without the free rows, the rounds undo each other

@@ -27,7 +27,7 @@ class Pairs:
         self.active, self.diagonal, size = active, space.diagonal[active], len(active)
         if space.is_held and size == len(signed):
             self.cache, self.slot_of = space.holding(active)
-        elif size <= space.whole:
+        elif space.fits_whole(size):
             self.cache, self.slot_of = space.gram(active), np.arange(size)
         else:
             self.cache = np.empty((min(size, max(4 * _BATCH, int(_CACHE_BYTES / 8 / size))), size))

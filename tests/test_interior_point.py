@@ -204,4 +204,5 @@ def test_an_ill_conditioned_optimum_gets_a_careful_second_attempt():
     assert np.abs(solution["x"] - x).max() <= 1e-9
     assert "pivoting" in solution.message
     stopped = kr.solve(problem, max_iter=kr.solve(problem, check=False).iterations + 1)
-    assert stopped.ok or "raise max_iter" in stopped.message
+    assert stopped.status == "inaccurate"
+    assert "raise max_iter" in stopped.message
