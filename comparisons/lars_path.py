@@ -12,7 +12,8 @@ from karush.comparisons.datasets import dataset
 from karush.comparisons.family import Family, Probe, Unique, uses
 from karush.comparisons.files import DataFile, Features, Target, supervised
 from karush.problems.arrays import Array
-from karush.problems.lars_path import LarsPath, along
+from karush.problems.lars_certificate import along
+from karush.problems.lars_path import LarsPath
 from karush.problems.problem import Values
 from karush.reference.lars_path import lars
 

@@ -16,7 +16,7 @@ from karush.comparisons.files import predictions
 from karush.problems.arrays import Array
 from karush.problems.problem import Values
 from karush.problems.regression import Regression
-from karush.problems.squares import SquaredLoss
+from karush.problems.squared_loss import SquaredLoss
 
 Data = tuple[Array, Array]
 

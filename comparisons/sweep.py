@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numbers
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
@@ -153,10 +153,11 @@ def _along(method: str | None, check: bool, tol: float, problems: Sequence[Probl
     solver, path = partial(solve, method=method, check=check, tol=tol), family_of(problems[0]).path
     is_one_kind = len({type(problem) for problem in problems}) == 1
     claims = path(problems) if path and method is None and is_one_kind else {}
+    claims = _judged_together(claims, tol) if check and claims else claims
     solutions: list[Solution] = []
     last = None
     for k, problem in enumerate(problems):
-        if k in claims and (found := judged(claims[k], tol) if check else claims[k]).ok:
+        if k in claims and (found := claims[k]).ok:
             solutions.append(last := found)
             continue
         fits = last is not None and (type(last.problem), last.problem.answer_shapes()) == (
@@ -169,6 +170,15 @@ def _along(method: str | None, check: bool, tol: float, problems: Sequence[Probl
         solutions.append(found)
         last = found if found.status == "optimal" else last
     return solutions
+
+
+def _judged_together(claims: Mapping[int, Solution], tol: float) -> dict[int, Solution]:
+    points = {k: (claim.problem, claim.values) for k, claim in claims.items() if claim.status == "optimal"}
+    passed = next(iter(claims.values())).problem.certify_along(points, tol)
+    return {
+        k: replace(claim, certificate=passed[k]) if k in passed else judged(claim, tol)
+        for k, claim in claims.items()
+    }
 
 
 def _in_parallel(

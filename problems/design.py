@@ -95,7 +95,9 @@ class Design:
 
     def centred_times(self, coef: Array) -> Array:
         """(X − 1·meanᵀ) @ coef, without the weights."""
-        if coef.ndim == 1 and self.is_large and 8 * np.count_nonzero(used := coef != 0) < self.width:
+        used = (coef != 0).reshape(self.width, -1).any(axis=1) if self.is_large else None
+        # Gathering the used columns is soon repaid by a product with many vectors.
+        if used is not None and (8 if coef.ndim == 1 else 3) * np.count_nonzero(used) < self.width:
             product = self.stored[:, used.nonzero()[0]] @ coef[used]
         elif (
             self.sparse and self.stored.size < 2 * _LARGE

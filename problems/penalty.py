@@ -31,6 +31,9 @@ class Penalty:
     def value(self, coef: Array) -> float:
         return float(self.lam * np.abs(coef).sum() + 0.5 * self.l2 * (coef @ coef))
 
+    def values(self, coefs: Array) -> Array:
+        return np.vecdot(np.abs(coefs), self.lam + 0.5 * self.l2 * np.abs(coefs))
+
     def change(self, coef: Array, step: Array) -> float:
         """value(coef + step) − value(coef), without cancellation."""
         moved = coef + step
@@ -55,14 +58,19 @@ class Penalty:
         signs = np.sign(self.excess(curvatures * coef + pull)) if self.has_kinks else np.ones(len(coef))
         return np.where(curvatures > 0, signs, 0.0)
 
-    def conditions(
-        self, coef: Array, pull: Array, norms: Array, size: Any, rounding: Any, name: Callable[[int], str]
-    ) -> list[Condition]:
-        """The four KKT residuals. Column j's terms have magnitude norms[j]·size + lam + l2·max|coef|."""
-        ridge = self.l2 * np.abs(coef).max(axis=-1, keepdims=True)
+    def residuals(self, coef: Array, pull: Array, norms: Array, size: Any) -> tuple[Array, ...]:
+        """Of stationarity, dual feasibility and complementarity, and then the magnitude of each column's terms."""
+        ridge = self.l2 * np.abs(coef).max(axis=-1, keepdims=True, initial=0.0)
         scale = np.where(norms > 0, norms, math.sqrt(self.l2)) * size + self.lam + ridge
         squares = norms**2
         slack = np.minimum((squares + self.l2) * np.abs(coef), self.lam - np.sign(coef) * pull)
+        return np.abs(self.imbalance(coef, pull, squares)), np.abs(self.excess(pull)), slack, scale
+
+    def conditions(
+        self, coef: Array, pull: Array, norms: Array, size: Any, rounding: Any, name: Callable[[int], str]
+    ) -> list[Condition]:
+        """The four KKT residuals."""
+        imbalance, excess, slack, scale = self.residuals(coef, pull, norms, size)
         noise = norms * rounding
         lengths = np.where(norms > 0, norms, norms.max() or 1.0)  # a zero column's sign still counts
         negative = -lengths * coef if self.positive else 0.0
@@ -70,7 +78,7 @@ class Penalty:
             measure("primal", negative, size, lambda j: f"{name(j)} is negative", rounding=rounding),
             measure(
                 "stationarity",
-                np.abs(self.imbalance(coef, pull, squares)),
+                imbalance,
                 scale,
                 lambda j: (
                     f"{name(j)} is not stationary: it is {coef.flat[j]:.8g}, and its gradient is "
@@ -80,7 +88,7 @@ class Penalty:
             ),
             measure(
                 "dual",
-                np.abs(self.excess(pull)),
+                excess,
                 scale,
                 lambda j: f"the correlation of {name(j)} exceeds lam",
                 rounding=noise,

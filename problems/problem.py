@@ -79,6 +79,12 @@ class Problem(ABC):
     def certify(self, values: Values, tol: float) -> Certificate:
         """Judge the claim that these complete, finite, well-shaped values are optimal."""
 
+    def certify_along(
+        self, points: Mapping[int, tuple[Problem, Values]], tol: float
+    ) -> dict[int, Certificate]:
+        """Of a sweep's problems and their complete answers, those that can be certified sooner together."""
+        return {}
+
     def certify_claim(self, status: str, values: Values, tol: float) -> Certificate:
         """Judge the claim "infeasible" or "unbounded", whose ray is among the values."""
         return Certificate("refuted", f"called {status}, which a {type(self).__name__} problem never is", tol)

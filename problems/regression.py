@@ -81,14 +81,17 @@ class Regression(Tabular):
     def complete(self, values: Values) -> Values:
         return values if "intercept" in values else self.with_best_intercept(values["coef"])
 
-    def intercept_error(self, values: Values, level: float) -> tuple[float, float]:
-        """How far the intercept is from giving this level, less what a double cannot hold; and the rounding."""
+    def intercept_error(self, values: Values, level: float) -> tuple[Any, Any]:
+        """How far the intercept is from giving this level, less what a double cannot hold; and the rounding.
+
+        The values may be a stack of answers.
+        """
         if not self.intercept:
             return values["intercept"], 0.0
         coef, mean = values["coef"], self.design.mean
-        error = values["intercept"] + mean @ coef - level
-        spacing = 4 * EPS * (abs(level) + np.abs(mean) @ np.abs(coef))
-        return float(np.sign(error) * max(abs(error) - spacing, 0.0)), float(16 * spacing)
+        error = values["intercept"] + coef @ mean - level
+        spacing = 4 * EPS * (abs(level) + np.abs(coef) @ np.abs(mean))
+        return np.sign(error) * np.maximum(abs(error) - spacing, 0.0), 16 * spacing
 
     def intercept_finding(self, error: float) -> tuple[str, str]:
         if self.intercept:

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import math
+from collections.abc import Mapping
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
@@ -12,49 +11,19 @@ from karush.problems.arrays import Array
 from karush.problems.certificate import Certificate, Condition, duality_gap, measure
 from karush.problems.correction import Correction, affordable_attempts
 from karush.problems.penalty import Penalty
-from karush.problems.problem import Values
+from karush.problems.problem import Problem, Values
 from karush.problems.regression import Regression
 from karush.problems.rounding import EPS, ROUNDING, length
-from karush.problems.threads import threads_in
+from karush.problems.squared_loss import Residuals, SquaredLoss
+from karush.problems.strong_convexity import certified_by_curvature
+from karush.problems.threads import blocks, threads_in
 
 # At an exact fit the objective is zero too, and the gap is measured against this share of y's squared spread.
 OBJECTIVE_FLOOR = 1e-10
+_STACK_ENTRIES = 4_000_000
 ILL_CONDITIONED = (
     "the columns are so nearly dependent that rounding could explain it: drop some, or add an l2 penalty"
 )
-
-
-class SquaredLoss(Regression):
-    """A regression whose loss is ½‖target − A·coef‖² once the intercept is centred away."""
-
-    @cached_property
-    @threads_in("slices")
-    def _centred(self) -> tuple[Array, Array]:
-        return self.design.centre(self.y)
-
-    @cached_property
-    def target(self) -> Array:
-        return self.design.root * (self._centred[0] if self.intercept else self.y)
-
-    @cached_property
-    @threads_in("slices")
-    def spread(self) -> float:
-        """The size of y without its offset, which would hide errors. Zero only if y is."""
-        varying, whole = length(self.design.root * self._centred[0]), length(self.design.root * self.y)
-        # Without an intercept to absorb it, an offset's rounding is in every residual.
-        return float(max(varying, 0.0 if self.intercept else 1e-4 * whole) if varying else whole)
-
-    @property
-    def residual_floor(self) -> float:
-        """The residual vanishes at an exact fit, so the KKT scale never falls below this."""
-        return min(self.spread, 1e-2 * max(length(self.target), self.spread))
-
-    @cached_property
-    def correlations(self) -> Array:
-        return self.design.correlations(self.target)
-
-    def best_level(self, coef: Array) -> float:
-        return float(self._centred[1]) if self.intercept else 0.0
 
 
 class PenalisedSquares(SquaredLoss):
@@ -71,6 +40,32 @@ class PenalisedSquares(SquaredLoss):
     def certify(self, values: Values, tol: float) -> Certificate:
         return certify_squares(self, self.penalty, values, tol)
 
+    @threads_in("slices")
+    @np.errstate(all="ignore")
+    def certify_along(
+        self, points: Mapping[int, tuple[Problem, Values]], tol: float
+    ) -> dict[int, Certificate]:
+        if type(self).certify is not PenalisedSquares.certify:
+            return {}
+        mine, found = self.penalty, dict[int, Certificate]()
+        alike = [
+            (key, penalty.lam, values["coef"], values["intercept"])
+            for key, (other, values) in points.items()
+            if type(other) is type(self)
+            and other.design is self.design
+            and other.target is self.target
+            and ((penalty := other.penalty).l2, penalty.positive) == (mine.l2, mine.positive)
+        ]
+        # Neighbours share most of their columns, so one factor serves a block of them.
+        height = min(34, 1 + _STACK_ENTRIES // sum(self.X.shape))
+        for block in blocks(slice(0, len(alike)), height):
+            keys, lams, coefs, intercepts = map(np.array, zip(*alike[block], strict=True))
+            penalty = replace(mine, lam=lams[:, None])
+            residuals = self.residuals(coefs, len(alike))
+            passed = certified_by_curvature(self, penalty, coefs, intercepts, residuals, tol)
+            found |= {int(keys[k]): certificate for k, certificate in passed.items()}
+        return found
+
 
 @threads_in("slices")
 def certify_squares(data: SquaredLoss, penalty: Penalty, values: Values, tol: float) -> Certificate:
@@ -78,9 +73,14 @@ def certify_squares(data: SquaredLoss, penalty: Penalty, values: Values, tol: fl
     design, coef = data.design, values["coef"]
     norms = design.norms
     spread = data.spread or (penalty.lam / norms.max() if norms.any() else 0.0)
-    magnitude = length(data.target) + norms @ np.abs(coef)
     residual = data.target - design.times(coef)
     correlations = design.correlations(residual)
+    alone = Residuals(correlations[None], np.array([residual @ residual]), np.empty(0))
+    if quick := certified_by_curvature(
+        data, penalty, coef[None], np.array([values["intercept"]]), alone, tol
+    ):
+        return quick[0]
+    magnitude = float(data.magnitudes(coef))
     size = float(max(length(residual), data.residual_floor or spread))
 
     pull = correlations - penalty.l2 * coef
@@ -88,17 +88,6 @@ def certify_squares(data: SquaredLoss, penalty: Penalty, values: Values, tol: fl
     error, rounding = data.intercept_error(values, data.best_level(coef))
     name, finding = data.intercept_finding(error)
     conditions.append(measure(name, abs(error), size / np.sqrt(design.total), finding, rounding=rounding))
-
-    level_gap = 0.5 * error * (design.total * error - 2 * design.root @ residual) if error else 0.0
-    if penalty.l2 and not penalty.has_kinks and design.is_large and spread:
-        objective = 0.5 * residual @ residual + level_gap + penalty.value(coef)
-        gap, bounds = _by_strong_convexity(data, penalty.l2, pull, length(residual), magnitude)
-        gap += level_gap
-        found = Certificate.judge(
-            [*conditions, duality_gap(gap, objective), *bounds], tol, objective, objective - gap
-        )
-        if found.ok:
-            return found
 
     def corrected(residual: Array, correlations: Array) -> Correction:
         signs = penalty.signs(coef, correlations - penalty.l2 * coef, norms**2)
@@ -142,17 +131,6 @@ def certify_squares(data: SquaredLoss, penalty: Penalty, values: Values, tol: fl
             replace(c, proven=0.0, doubt="y is zero, so the data give it no scale") for c in conditions
         ]
     return Certificate.judge(conditions, tol, objective, objective - gap)
-
-
-def _by_strong_convexity(
-    data: SquaredLoss, l2: float, pull: Array, residual_norm: float, magnitude: float
-) -> tuple[float, list[Condition]]:
-    """Bounds on a ridge's gap and errors from its gradient, which spare a factorisation but cannot refute."""
-    design, drift = data.design, ROUNDING * magnitude  # the residual's rounding
-    slope = length(pull) + ROUNDING * length(design.raw_norms) * residual_norm
-    scale, root = max(data.spread, residual_norm), math.sqrt(l2)
-    fit, coefs = slope / (2 * root) + drift, design.norms.max() * (slope / l2 + drift / (2 * root))
-    return 0.5 * (slope / root + drift) ** 2, [Condition("distance", max(fit, coefs) / scale, 0.0, "")]
 
 
 def distances(data: Regression, correction: Correction, scale: float, rounding: float) -> list[Condition]:

@@ -15,7 +15,8 @@ from karush.plot.canvas import BLACK, BLUE, COLOURS, GREY, RED, axis, legend, na
 from karush.problems.arrays import Array
 from karush.problems.errors import InputError
 from karush.problems.isotonic import Isotonic
-from karush.problems.lars_path import LarsPath, along
+from karush.problems.lars_certificate import along
+from karush.problems.lars_path import LarsPath
 from karush.problems.lasso import Lasso
 from karush.problems.problem import Problem
 from karush.problems.regression import Tabular
