@@ -43,7 +43,8 @@ class Kernel:
         self._begin(_exp_in_place)
 
     def _begin(self, exp: Callable[[Array], Array]) -> None:
-        self._exp, self._last = exp, (b"", np.empty(0))
+        self._exp = exp
+        self._last = self._last_coef = (b"", np.empty(0))
         self.let_go()
 
     def let_go(self) -> None:
@@ -55,7 +56,8 @@ class Kernel:
         other = copy(self)
         other._begin(exp)
         rows, features = self.rows.shape
-        if self.name in ("poly", "rbf") and rows <= min(6 * features, _MOST_HELD):
+        reach = {"poly": 6 * features, "rbf": 6 * features, "linear": features * (not self.is_sparse)}
+        if rows <= min(reach.get(self.name, 0), _MOST_HELD):
             other.is_held = True
         return other
 
@@ -166,8 +168,12 @@ class Kernel:
 
     def coef(self, signed: Array) -> Array:
         """Σ signedᵢ·xᵢ, whose terms nearly cancel when C is large."""
-        support = np.flatnonzero(signed)
-        return accurate_product(self.rows[support].T, signed[support])
+        key, coef = self._last_coef  # a certificate asks for it at each turn
+        if key != signed.tobytes():
+            support = np.flatnonzero(signed)
+            coef = accurate_product(self.rows[support].T, signed[support])
+            self._last_coef = signed.tobytes(), coef
+        return coef.copy()
 
     def times(self, signed: Array, rows: Matrix | None = None) -> Array:
         """Σⱼ signedⱼ·k(row, xⱼ) for each of the lifted rows, by default the problem's own."""

@@ -9,6 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from karush.problems.arrays import Array, Matrix
+from karush.problems.threads import blocks, in_slices
 
 EPS = float(np.finfo(np.float64).eps)
 # What a short, stable computation may lose, relative to the summed magnitudes of its terms.
@@ -45,29 +46,41 @@ def accurate_product(A: Matrix, x: Array, *addends: Any) -> Array:
         high = _leading_parts(terms, np.bincount(row, np.abs(terms), rows)[row])
         low = np.bincount(row, terms - high, rows) + np.bincount(A.row, errors, rows)
         return np.bincount(row, high, rows) + low
-    total = np.empty(rows)
-    height = max(1, _BLOCK_ENTRIES // max(1, A.shape[1]))
-    for first in range(0, rows, height):
-        block = slice(first, first + height)
-        terms, errors = _exact_products(A[block], x)
-        terms = np.hstack([terms, extra[block]])
-        high = _leading_parts(terms, np.abs(terms).sum(axis=1, keepdims=True))
-        total[block] = high.sum(axis=1) + ((terms - high).sum(axis=1) + errors.sum(axis=1))
+    total, height = np.empty(rows), max(1, _BLOCK_ENTRIES // max(1, A.shape[1]))
+
+    def fill(part: slice) -> None:
+        for block in blocks(part, height):
+            terms, errors = _exact_products(A[block], x)
+            terms = np.hstack([terms, extra[block]]) if addends else terms
+            high = _leading_parts(terms, np.abs(terms).sum(axis=1, keepdims=True))
+            terms -= high
+            total[block] = high.sum(axis=1) + (terms.sum(axis=1) + errors.sum(axis=1))
+
+    in_slices(fill, rows, 4 * A.size)
     return total
 
 
 def _exact_products(a: Array, b: Array) -> tuple[Array, Array]:
     product = a * b
     (a_high, a_low), (b_high, b_low) = _halves(a), _halves(b)
-    return product, a_low * b_low - (((product - a_high * b_high) - a_low * b_high) - a_high * b_low)
+    error = a_high * b_high
+    error -= product
+    error += a_low * b_high
+    a_high *= b_low
+    error += a_high
+    a_low *= b_low
+    error += a_low
+    return product, error
 
 
 def _halves(a: Array) -> tuple[Array, Array]:
-    spread = a * (2.0**27 + 1)
-    high = spread - (spread - a)
+    high = a * (2.0**27 + 1)
+    high -= high - a
     return high, a - high
 
 
 def _leading_parts(terms: Array, magnitude: Array) -> Array:
     pivot = np.ldexp(4.0, np.frexp(magnitude)[1])
-    return (pivot + terms) - pivot
+    high = terms + pivot
+    high -= pivot
+    return high

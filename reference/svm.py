@@ -18,6 +18,9 @@ from karush.reference.svm_pairs import Pairs
 _FINAL = 1e-11  # a violation of the margins that needs no exact finish
 _CHEAP_FACE = 150  # up to this many free rows, exact steps are faster than SMO's last digits
 _CANCELLING = 1e3  # the scores' terms over their range
+_RUNAWAY = (
+    1e17  # terms whose rounding swamps the margin, so that the pairs only feed on it until they overflow
+)
 _ROUGH = 0.5  # above this violation, most steps take a row straight to a bound
 _SAMPLE = 192  # rows from each side in a rough round
 _TINY = 100  # rows, which exact steps finish from anywhere
@@ -33,7 +36,7 @@ def smo(problem: SVM, run: Run) -> Solution:
     start = _start(problem, run, space)
     signed, scores, low, high = start.signed, start.scores, start.low, start.high
     budget = _budget(problem)
-    violation, is_near = np.inf, False
+    violation, is_near, work = np.inf, False, 0
     while not run.stopped_by:
         pulls = signs - scores
         up, down = np.where(signed < high, pulls, -np.inf), np.where(signed > low, pulls, np.inf)
@@ -42,6 +45,7 @@ def smo(problem: SVM, run: Run) -> Solution:
         unit = min(np.ptp(scores), 1.0) or 1.0  # a small C keeps all the scores far inside the margin
         # The bounds are settled and a round gains under two digits, so exact steps will be sooner.
         is_crawling = last / 100 < violation <= 1e-5 * unit and free <= LARGEST_FACE // 2
+        is_crawling |= _is_overdue(problem, violation, work, free)
         is_near = violation <= max(1e-3 * unit, _FINAL)
         if violation <= _FINAL or budget <= 0 or is_crawling or (is_near and free <= _CHEAP_FACE):
             break
@@ -66,9 +70,12 @@ def smo(problem: SVM, run: Run) -> Solution:
             pairs.advance(_PAIRS, target)
             if run.history:
                 _record(problem, run, _merged(signed, pairs), pairs.violation)
-            if pairs.violation <= target or pairs.clock >= min(allowance, budget):
+            is_overdue = _is_overdue(problem, pairs.violation, work + pairs.clock * len(active), pairs.free)
+            if pairs.violation <= target or pairs.clock >= min(allowance, budget) or is_overdue:
                 break
-        budget -= max(pairs.clock, _LEAST_ROUND)
+        budget, work = budget - max(pairs.clock, _LEAST_ROUND), work + pairs.clock * len(active)
+        if problem.is_hard and not np.abs(pairs.signed) @ pairs.diagonal < _RUNAWAY:
+            break
         before, signed = signed, _merged(signed, pairs)
         if problem.is_linear:
             scores = scores + space.rows @ ((signed - before)[active] @ space.rows[active])
@@ -98,6 +105,13 @@ def _budget(problem: SVM) -> int:
     return 2000 + (min(40 * rows, 4000 + features**2 // 8) if problem.is_linear else 200 * rows)
 
 
+def _is_overdue(problem: SVM, violation: float, work: int, free: int) -> bool:
+    """Whether the pairs, which have updated `work` pulls, have cost more than a few exact steps would."""
+    step = free**3 / 60 + 2 * free * len(problem.y) + 2e5
+    has_more_to_gain = problem.is_linear or problem.is_hard  # from Newton's method, or a clearer ray
+    return not has_more_to_gain and violation <= 0.1 and free <= LARGEST_FACE and work > 4 * step
+
+
 def _sample(excess: Array) -> Array:
     """A mask of the worst row, and of others in proportion to their excess. The worst alone lie together,
     and moving them all at once overshoots."""
@@ -108,7 +122,7 @@ def _sample(excess: Array) -> Array:
 
 
 def active_set(problem: SVM, run: Run) -> Solution:
-    """Exact steps alone, which free or bind one row at a time."""
+    """Exact steps alone, which free and bind rows until none is out of place."""
     return _finish(problem, run, _start(problem, run, problem.space))
 
 

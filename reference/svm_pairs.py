@@ -35,6 +35,10 @@ class Pairs:
             self.fill, self.filled = partial(space.fill, space.against(active)), 0
         self.last_used, self.clock, self.violation = np.zeros(len(self.cache), np.int64), 0, np.inf
 
+    @property
+    def free(self) -> int:
+        return int(np.count_nonzero((self.low < self.signed) & (self.signed < self.high)))
+
     def advance(self, count: int, target: float) -> None:
         """Update `count` pairs, or fewer if the violation falls to `target`."""
         end, missing = self.clock + count, 0

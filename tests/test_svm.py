@@ -248,3 +248,32 @@ def test_a_small_C_on_far_rows_shares_the_larger_class_equally_in_few_steps(C):
     solution = kr.solve(kr.SVM(20.0 * np.arange(1000)[:, None], y, C, kernel="rbf"), max_iter=60)
     assert solution.status == "optimal"
     assert solution["alpha"] == pytest.approx(np.where(y > 0, C, C * 480 / 520), rel=1e-8, abs=0)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("seed", [2, 5, 6, 7])
+def test_a_hard_margin_between_nearly_equal_rows_does_not_overflow(seed):
+    X, y = data(seed, 800, 9)
+    X[400:] = X[:400] + 1e-9 * X[400:]
+    solution = kr.solve(kr.SVM(X, y, np.inf, kernel="rbf"))
+    assert (solution.status, solution.certificate.verdict) == ("inaccurate", "inconclusive")
+
+
+def test_a_flat_kernel_with_no_signal_binds_many_rows_in_a_step():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(1500, 10)), rng.random(1500) < 0.15
+    solution = kr.solve(kr.SVM(X, y, kernel="rbf", gamma=1e-3), max_iter=300)
+    assert solution.status == "optimal"
+    peer = SVC(gamma=1e-3, tol=1e-6).fit(X, y)
+    assert solution.problem.decision(solution.values, X) == pytest.approx(peer.decision_function(X), abs=1e-4)
+
+
+@pytest.mark.parametrize("repeated", [False, True])
+@pytest.mark.parametrize("shape", [(60, 900), (800, 900)])
+def test_a_wide_linear_problem_is_libsvms(shape, repeated):
+    X, y = data(0, *shape)
+    if repeated:
+        X[1], y[1] = X[0], y[0]
+    solution, peer = kr.solve(kr.SVM(X, y)), SVC(kernel="linear", tol=1e-8).fit(X, y)
+    assert solution.status == "optimal"
+    assert solution["coef"] == pytest.approx(peer.coef_[0], abs=1e-5)
