@@ -93,9 +93,10 @@ class Covariance:
         depth = max(1, height // max(a.shape[1], 1))
         for stack, row in product(range(0, len(a), depth), range(0, a.shape[1], height)):
             part = np.s_[stack : stack + depth, row : row + height]
-            h = np.empty(filled[part].shape)
+            h = tile if (tile := filled[part]).flags.c_contiguous else np.empty(tile.shape)
             by.distances(a[part], b[part[0]], h)
-            filled[part] = self.correlate(h, by.exp)
+            if (values := self.correlate(h, by.exp)) is not tile:
+                tile[:] = values
         return result
 
     def correlate(self, h: Array, exp: InPlace = _exp) -> Array:

@@ -13,8 +13,9 @@ from functools import cached_property
 import numpy as np
 
 from karush.problems.arrays import Array
-from karush.problems.kriging_samples import Samples, inverses, strips
+from karush.problems.kriging_samples import Samples, inverses
 from karush.problems.threads import in_slices
+from karush.problems.triangular import times_lower
 
 # By name, one row for each target. "estimate" is less the base, "variance" is in units of C(0), "weights"
 # are on the sites in "near", and each has its "..._doubt".
@@ -70,13 +71,11 @@ class Equations:
         return {name: part.reshape(-1, *part.shape[2:]) for name, part in found.items()}
 
     @cached_property
-    def _triangle(self) -> list[tuple[slice, Array]]:
-        """Strips of a block-triangular T with sᵀTs = sᵀMs, at half the cost."""
-        M = self.M[0]
-        return [
-            (rows, np.hstack([M[rows, : rows.start] + M[: rows.start, rows].T, M[rows, rows]]))
-            for rows in strips(len(M))
-        ]
+    def _triangle(self) -> Array:
+        """Its lower triangle T has sᵀTs = sᵀMs, at half the cost."""
+        T = np.add(self.M[0], self.M[0].T, order="F")
+        np.fill_diagonal(T, self.M[0].diagonal())
+        return T
 
     @cached_property
     def _softness(self) -> float:
@@ -95,9 +94,7 @@ class Equations:
             "estimate_doubt": reach * (noise * _norm(self.dual) + _norm(self.dual_residual)).item(),
         }
         if variances:
-            found["variance"] = 1 - sum(
-                np.vecdot(sides[:, : rows.stop] @ strip.T, sides[:, rows]) for rows, strip in self._triangle
-            )
+            found["variance"] = 1 - np.vecdot(times_lower(self._triangle, sides.copy().T).T, sides)
             typical = self.defect.item() / np.sqrt(k)
             found["variance_doubt"] = reach * (noise * reach + typical * _norm(sides))
         return found

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any, TypeVar
@@ -41,12 +40,6 @@ def coordinates(name: str, value: Any, dimension: int | None = None) -> Array:
 def blocks(count: int, entries_each: int, least: int = 1) -> Iterator[slice]:
     height = max(least, _BLOCK_ENTRIES // entries_each)
     return (slice(first, first + height) for first in range(0, count, height))
-
-
-def strips(size: int) -> list[slice]:
-    """Rows of a triangular matrix, so few at a time that products with them skip nearly all its zeros."""
-    count = math.ceil(math.sqrt(size / 9))
-    return [slice(k * size // count, (k + 1) * size // count) for k in range(count)]
 
 
 def _distinct(points: Array) -> tuple[Array, Array, Array, Array]:

@@ -13,10 +13,11 @@ from karush.problems.arrays import Array
 from karush.problems.covariance import Arithmetic
 from karush.problems.kriging import Kriging
 from karush.problems.kriging_certificate import ILL_CONDITIONED
-from karush.problems.kriging_samples import Samples, strips
+from karush.problems.kriging_samples import Samples
 from karush.problems.rounding import EPS
 from karush.problems.solution import Solution
 from karush.problems.threads import factor_threads, threads_in
+from karush.problems.triangular import times_lower
 from karush.reference.kernel_exp import fast_exp
 from karush.reference.run import Run
 
@@ -80,12 +81,8 @@ def _shared(samples: Samples) -> tuple[Kriger, bool]:
     trend, directions, R_inverse = z @ Q, np.column_stack([z, Q]), np.linalg.inv(R)
 
     def krige(targets: Array) -> tuple[Array, Array]:
-        c = samples.covariance.correlations(targets, sites, _COMPILED)
-        products, explained = np.zeros((len(c), 1 + len(R))), np.zeros(len(c))
-        for rows in strips(len(T)):
-            white = c[:, : rows.stop] @ T[rows, : rows.stop].T
-            products += white @ directions[rows]
-            explained += np.vecdot(white, white)
+        white = times_lower(T, samples.covariance.correlations(sites, targets, _COMPILED))
+        products, explained = (directions.T @ white).T, np.einsum("ij,ij->j", white, white)
         # What simple kriging's weights leave of the mean's terms, which costs variance to make up.
         unmet = samples.drift(sites, targets) @ R_inverse - products[:, 1:]
         return products[:, 0] + unmet @ trend, 1 - explained + np.vecdot(unmet, unmet)

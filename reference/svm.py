@@ -45,7 +45,7 @@ def smo(problem: SVM, run: Run) -> Solution:
         unit = min(np.ptp(scores), 1.0) or 1.0  # a small C keeps all the scores far inside the margin
         # The bounds are settled and a round gains under two digits, so exact steps will be sooner.
         is_crawling = last / 100 < violation <= 1e-5 * unit and free <= LARGEST_FACE // 2
-        is_crawling |= _is_overdue(problem, violation, work, free)
+        is_crawling |= _is_overdue(problem, violation, work, int(free))
         is_near = violation <= max(1e-3 * unit, _FINAL)
         if violation <= _FINAL or budget <= 0 or is_crawling or (is_near and free <= _CHEAP_FACE):
             break

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from pykrige import OrdinaryKriging, UniversalKriging
 
 import karush as kr
+from karush.problems.triangular import times_lower
 
 MEUSE = kr.Covariance("spherical", 0.59060780, 897.0209, 0.05066243)
 FAMILY = kr.family_of("kriging")
@@ -256,3 +257,18 @@ def test_the_command_line_reads_samples_and_targets(karush, tmp_path):
     assert json.loads(out)["values"]["estimate"] == pytest.approx(kr.solve(problem)["estimate"])
     assert karush("check", *common, "--mean", "linear", "--neighbors", 12)[0] == 0
     assert karush("solve", *common, "--sill", 2)[0] == 2
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (1, 5), (7, 1), (40, 9), (9, 40), (6, 0)])
+@pytest.mark.parametrize("layout", ["C", "F", "strided", "read-only"])
+def test_the_triangular_product_is_numpys_in_any_layout(shape, layout):
+    rng = np.random.default_rng(0)
+    lower, columns = rng.normal(size=(shape[0],) * 2), rng.normal(size=shape)
+    given = (
+        np.repeat(columns, 2, axis=1)[:, ::2]
+        if layout == "strided"
+        else columns.copy("F" if layout == "F" else "C")
+    )
+    given.flags.writeable = layout != "read-only"
+    assert np.allclose(times_lower(lower, given), np.tril(lower) @ columns, rtol=0, atol=1e-13)
+    assert layout != "read-only" or np.array_equal(given, columns)
