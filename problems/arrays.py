@@ -11,7 +11,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from karush.problems.errors import InputError
-from karush.problems.threads import blocks, in_slices, threads_in
+from karush.problems.large_copy import Moments, large_copy
+from karush.problems.threads import in_slices, threads_in
 
 Array: TypeAlias = np.ndarray[Any, Any]
 Matrix: TypeAlias = Any  # a dense array or a SciPy sparse array
@@ -28,8 +29,8 @@ def as_floats(name: str, value: Any) -> Array:
     return _copy_of(name, value, "K")[0]
 
 
-def _copy_of(name: str, value: Any, order: Any) -> tuple[Array, float | None]:
-    """With its sum of squares, if that came cheaply."""
+def _copy_of(name: str, value: Any, order: Any) -> tuple[Array, float | None, Moments | None]:
+    """With its sum of squares and its columns' moments, if they came cheaply."""
     if value is None:
         raise InputError(f"{name} is missing")
     if np.ma.is_masked(value):
@@ -42,8 +43,8 @@ def _copy_of(name: str, value: Any, order: Any) -> tuple[Array, float | None]:
         raise InputError(f"{name} must hold real numbers, not {raw.dtype}")
     try:
         if raw.ndim != 2 or raw.dtype.kind != "f" or raw.size < _BLOCK_ENTRIES:
-            return np.array(raw, dtype=np.float64, order=order), None
-        return _large_copy(raw, order)
+            return np.array(raw, dtype=np.float64, order=order), None, None
+        return large_copy(raw, order)
     except (TypeError, ValueError, OverflowError):
         for index, cell in np.ndenumerate(raw):
             try:
@@ -53,24 +54,6 @@ def _copy_of(name: str, value: Any, order: Any) -> tuple[Array, float | None]:
                     f"{name} has {str(cell)!r}{_at(index, value)}, which is not a number"
                 ) from None
         raise
-
-
-def _large_copy(raw: Array, order: Any) -> tuple[Array, float]:
-    """On every core and block by block, so that each line of memory is fetched once."""
-    copy = np.empty_like(raw, dtype=np.float64, order=order)
-    # A change of order cuts the longer side, so that both arrays are read and written in long runs.
-    is_turned = raw.flags.f_contiguous != copy.flags.f_contiguous
-    by_columns = raw.shape[1] > len(raw) if is_turned else copy.flags.f_contiguous
-    source, target = (raw.T, copy.T) if by_columns else (raw, copy)
-    height = max(64 if is_turned else 1, 2 * _BLOCK_ENTRIES // source.shape[1])
-
-    def fill(rows: slice) -> float:
-        target[rows] = source[rows]
-        cells = (target if target.flags.c_contiguous else source)[rows].ravel().astype(float, copy=False)
-        return float(np.dot(cells, cells))
-
-    with threads_in("slices"), np.errstate(all="ignore"):
-        return copy, sum(in_slices(lambda part: sum(map(fill, blocks(part, height))), len(source), raw.size))
 
 
 def vector(
@@ -92,25 +75,32 @@ def vector(
     return frozen(array)
 
 
-def matrix(name: str, value: Any, *, empty: bool = False, order: str = "K") -> Matrix:
+def matrix(name: str, value: Any, *, empty: bool = False) -> Matrix:
     """A finite matrix. Sparse input stays sparse, as CSC without duplicates or stored zeros."""
+    return measured_matrix(name, value, empty=empty)[0]
+
+
+def measured_matrix(
+    name: str, value: Any, *, empty: bool = False, order: str = "K"
+) -> tuple[Matrix, Moments | None]:
+    """The same in this order, with its columns' moments if copying it gave them."""
     is_ours = _validated.get(id(value), _validated) is value and 0 not in value.shape
     if is_ours and (order == "K" or sp.issparse(value) or value.flags[order]):
-        return value
+        return value, None
     if sp.issparse(value) and value.ndim == 2 and value.dtype.kind != "c":
-        result, squares = sp.csc_array(value, dtype=np.float64, copy=True), None
+        result, squares, moments = sp.csc_array(value, dtype=np.float64, copy=True), None, None
         result.sum_duplicates()
         if not result.data.all():
             result.eliminate_zeros()
     else:
-        result, squares = _copy_of(name, value, order)
+        result, squares, moments = _copy_of(name, value, order)
     if 0 in result.shape and not empty:
         raise InputError(f"{name} is empty: its shape is {result.shape}")
     if result.ndim != 2:
         raise InputError(f"{name} must be a matrix (rows × columns), but has shape {result.shape}")
     _require_finite(name, result, value, squares)
     _validated[id(result)] = frozen(result)
-    return result
+    return result, moments
 
 
 def number(

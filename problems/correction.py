@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from karush.problems.arrays import Array
-from karush.problems.curvature import Curvature, curvature
+from karush.problems.curvature import Curvature, curvature, quick_solve
 from karush.problems.design import Design
 from karush.problems.penalty import Penalty
 from karush.problems.rounding import EPS, ROUNDING
@@ -25,6 +25,7 @@ class Correction:
     signs: Array  # zero off the support
     # A solver's shortcut from the whole `fit_change` to the correlations after it.
     correlations_after: Callable[[Array], Array] | None = None
+    is_hasty: bool = False  # a solver's, which may iterate without learning the condition number
 
     def __post_init__(self) -> None:
         self.step = np.zeros(len(self.coef))
@@ -57,12 +58,16 @@ class Correction:
             support = self.signs.nonzero()[0]
             if not support.size:
                 return True
-            system = curvature(self.design, support, self.penalty.l2)
-            self.condition = max(self.condition, system.condition)
-            if system.singular and self.penalty.lam > 0 and self._slide(support, system):
-                continue
-            system.noise = ROUNDING * np.abs(self.correlations[support])
-            newton = system.solve(self.pull[support] - self.penalty.lam * self.signs[support])
+            gradient = self.pull[support] - self.penalty.lam * self.signs[support]
+            noise, l2 = ROUNDING * np.abs(self.correlations[support]), self.penalty.l2
+            newton = quick_solve(self.design, support, l2, gradient, noise) if self.is_hasty else None
+            if newton is None:
+                self.is_hasty, system = False, curvature(self.design, support, l2)
+                self.condition = max(self.condition, system.condition)
+                if system.singular and self.penalty.lam > 0 and self._slide(support, system):
+                    continue
+                system.noise = noise
+                newton = system.solve(gradient)
             if not self._advance(support, newton, 1.0).any():
                 return True
         return False

@@ -11,7 +11,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from karush.problems.arrays import Array
 from karush.problems.design import Design
-from karush.problems.rounding import EPS, ROUNDING
+from karush.problems.rounding import EPS, ROUNDING, length
 from karush.problems.threads import factor_threads, threads_in
 
 _DENSE_ENTRIES = 30_000_000
@@ -46,6 +46,24 @@ def curvature(design: Design, chosen: Array, l2: float) -> Curvature:
         if size > 1.5 * design.rows > 75:
             return Underdetermined(design, chosen)
     return Spectrum(design, chosen, l2, design.reduced(chosen, np.zeros(design.rows))[0])
+
+
+def quick_solve(design: Design, chosen: Array, l2: float, gradient: Array, noise: Array) -> Array | None:
+    """On sparse columns, by conjugate gradients if they get there in half the time that factoring would take."""
+    if not (design.sparse and can_factor(design, size := len(chosen))):
+        return None
+    entries = float(np.diff(design.stored.indptr)[chosen].sum())
+    # In nanoseconds, roughly. Only their ratio counts.
+    factoring = size**3 / 70 + 8 * size**2 + 12 * entries**2 / design.rows + 10 * entries
+    steps = int(factoring / 2 / (1.5 * entries + 2 * design.rows + 5e4))
+    if steps < 15:
+        return None
+    system = Iterative(design, chosen, l2)
+    system.noise = noise
+    step, unfinished = system.iterate(gradient / system.scale, np.zeros(size), steps)
+    # A long step shows a weak direction, and only a factorisation can tell how weak.
+    is_sound = not unfinished and length(step) <= 1e3 * length(gradient / system.scale)
+    return step / system.scale if is_sound else None
 
 
 def can_factor(design: Design, size: int) -> bool:
@@ -209,21 +227,20 @@ class Iterative(Curvature):
         step = scaled / self.scale
         return (self._part.correlations(self._part.times(step)) + self._l2 * step) / self.scale
 
+    @np.errstate(all="ignore")
+    def iterate(self, scaled: Array, start: Array, limit: int) -> tuple[Array, int]:
+        """The step in scaled coordinates, and zero if it converged."""
+        operator = LinearOperator((len(scaled),) * 2, self._times, dtype=float)
+        floor = length(self.noise / self.scale)
+        return cg(operator, scaled, start, rtol=ROUNDING, atol=floor, maxiter=limit)
+
     def solve(self, gradient: Array) -> Array:
-        size, scaled = len(self.scale), gradient / self.scale
-        operator = LinearOperator((size, size), self._times, dtype=float)
-        best, least = np.zeros(size), np.linalg.norm(scaled)
+        scaled = gradient / self.scale
+        best, least = np.zeros(len(scaled)), np.linalg.norm(scaled)
         # On dependent columns the iterates first converge and then blow up, so keep the best of several.
         for limit in (50, 400, 3000):
+            step, unfinished = self.iterate(scaled, best, limit)
             with np.errstate(all="ignore"):
-                step, unfinished = cg(
-                    operator,
-                    scaled,
-                    best,
-                    rtol=ROUNDING,
-                    atol=float(np.linalg.norm(self.noise / self.scale)),
-                    maxiter=limit,
-                )
                 error = np.linalg.norm(scaled - self._times(step))
             if error < least:
                 best, least = step, error

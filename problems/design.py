@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import reduce
 from operator import iadd
 
@@ -11,6 +12,7 @@ from scipy.linalg import lapack
 
 from karush.problems.arrays import Array, Matrix
 from karush.problems.gram import CachedGram
+from karush.problems.large_copy import Moments, squared_lengths
 from karush.problems.rounding import accurate_product
 from karush.problems.threads import blocks, factor_threads, in_slices
 
@@ -21,23 +23,25 @@ _LARGE = 100_000  # entries, past which a pass over them costs more than the Pyt
 class Design:
     """A = diag(√w)(X − 1·meanᵀ). Centring removes the intercept; without one, `mean` is zero."""
 
-    def __init__(self, X: Matrix, weights: Array | None, intercept: bool) -> None:
+    def __init__(
+        self, X: Matrix, weights: Array | None, intercept: bool, known: Moments | None = None
+    ) -> None:
         self.X, self.intercept = X, intercept
         self.rows, self.width = X.shape
         self.sparse, self.is_large = sp.issparse(X), X.size > _LARGE
         self.weighted = weights is not None
         self.weights = np.ones(self.rows) if weights is None else weights
-        self.root = np.sqrt(self.weights)
-        self.total = float(self.weights.sum())
-        sums, squares = self._moments(X)
+        self.root = self.weights if weights is None else np.sqrt(weights)
+        self.total = float(self.rows if weights is None else weights.sum())
+        self._heaviest = 0 if weights is None else weights.argmax()
+        sums, squares = self._moments(X) if known is None else (intercept * known.sums, known.squares)
         self.raw_norms = np.sqrt(squares)
         self.mean = sums / self.total
         # A = diag(√w)(stored − 1·shiftᵀ). Leaving the mean in `shift` saves a copy, but would cancel
         # digits in a column whose mean dwarfs its spread. Those are nearly full, so centre them outright.
         self.stored, self.shift = X, self.mean
         if intercept and (offset := sums * self.mean > 0.8 * squares).any():
-            self._centre_columns(offset)
-            sums, squares = self._moments(self.stored)
+            sums, squares = self._centre_columns(offset)
             self.shift = sums / self.total
         self._transposed = self.stored.T  # costly to make, for a sparse matrix
         self._slices = {(0, self.width): self._transposed}
@@ -49,45 +53,49 @@ class Design:
         """How much longer each column was before centring: its rounding is that much coarser."""
         return self.raw_norms / np.where(self.norms > 0, self.norms, np.inf)
 
-    def _moments(self, matrix: Matrix) -> tuple[Array, Array]:
-        """Each column's weighted sum, which is zero without an intercept, and that of its squares."""
+    def _moments(self, matrix: Matrix, prepare: Callable[[slice], None] | None = None) -> tuple[Array, Array]:
+        """Each column's weighted sum, which is zero without an intercept, and that of its squares.
+
+        `prepare` fills each block of dense columns first.
+        """
         sums, squares = np.zeros((2, self.width))
         if self.sparse:
             squared = sp.csr_array((matrix.data**2, matrix.indices, matrix.indptr), matrix.shape[::-1])
             return matrix.T @ self.weights if self.intercept else sums, squared @ self.weights
+        entries = _BLOCK_ENTRIES // (16 if self.weighted or prepare else 1)
 
         def fill(part: slice) -> None:
-            for some in blocks(part, max(1, _BLOCK_ENTRIES // (16 if self.weighted else 1) // self.rows)):
+            for some in blocks(part, max(1, entries // self.rows)):
+                if prepare:
+                    prepare(some)
                 block = matrix[:, some]
                 if self.intercept:
                     sums[some] = np.dot(self.weights, block)
                 if self.weighted:
                     squares[some] = np.dot(self.weights, np.square(block))
-                elif self.rows > 1000:  # over few columns, vecdot keeps other threads waiting
-                    squares[some] = [np.dot(column, column) for column in block.T]
                 else:
-                    squares[some] = np.vecdot(block.T, block.T)
+                    squares[some] = squared_lengths(block.T)
 
         in_slices(fill, self.width, matrix.size)
         return sums, squares
 
-    def _centre_columns(self, chosen: Array) -> None:
+    def _centre_columns(self, chosen: Array) -> tuple[Array, Array]:
+        """Gives the new moments."""
         if self.sparse:
             block, self.mean[chosen] = self.centre(self.X[:, chosen].toarray())
             order = np.argsort(np.argsort(chosen, kind="stable"))
             self.stored = sp.hstack([self.X[:, ~chosen], sp.csc_array(block)], format="csc")[:, order]
-        else:
-            self.stored = np.empty_like(self.X, order="F")
+            return self._moments(self.stored)
+        self.stored = np.empty_like(self.X, order="F")
 
-            def fill(part: slice) -> None:
-                for some in blocks(part, max(1, _BLOCK_ENTRIES // 16 // self.rows)):
-                    self.mean[some] = self.centre(self.X[:, some], out=self.stored[:, some])[1]
+        def prepare(some: slice) -> None:
+            self.mean[some] = self.centre(self.X[:, some], out=self.stored[:, some])[1]
 
-            in_slices(fill, self.width, self.X.size)
+        return self._moments(self.stored, prepare)
 
     def centre(self, values: Array, out: Array | None = None) -> tuple[Array, Array]:
         """Values less their weighted mean, and that mean. Constant data comes out exactly zero."""
-        anchor = values[self.weights.argmax()]
+        anchor = values[self._heaviest]
         centred = np.subtract(values, anchor, out=out)
         mean = np.dot(self.weights, centred) / self.total
         centred -= mean

@@ -8,7 +8,7 @@ from operator import iadd
 import numpy as np
 from scipy.linalg import blas
 
-from karush.problems.arrays import Array, Matrix, dense
+from karush.problems.arrays import Array, Matrix
 from karush.problems.threads import blocks, in_slices
 
 _BLOCK_ENTRIES = 1 << 16
@@ -39,7 +39,8 @@ def gram_of(matrix: Matrix, weights: Array | None, chosen: Array, means: Array) 
         if root is not None:
             block.data = block.data * root[block.indices]
         columns, rows = block.T, block.tocsr()
-        gram = np.vstack(in_slices(lambda part: dense(columns[part] @ rows), size, 8 * block.size))
+        gram = np.empty((size, size))
+        in_slices(lambda part: (columns[part] @ rows).toarray(out=gram[part]), size, 8 * block.size)
     if means.any():
         total = height if weights is None else weights.sum()
         gram = blas.dger(-total, means, means, a=gram.T, overwrite_a=True).T
@@ -58,7 +59,8 @@ class CachedGram:
         places, gram = self._last
         if places[chosen].min(initial=0) < 0:
             height, width = self._matrix.shape
-            is_cheap = 2 * len(chosen) > width or self._matrix.size * width < 10_000_000
+            is_most = isinstance(self._matrix, np.ndarray) and 2 * len(chosen) > width
+            is_cheap = is_most or self._matrix.size * width < 10_000_000
             known = np.arange(width) if is_cheap and width <= min(height, _LARGEST_WHOLE) else chosen
             if isinstance(self._matrix, np.ndarray) and self.cost(known) < len(known):
                 gram = self._extended(gram, places[known], known)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 from numpy.linalg import norm
-from scipy.special import expit, kl_div
+from scipy.special import kl_div
 
 from karush.problems import arrays
 from karush.problems.arrays import Array
@@ -22,6 +22,13 @@ from karush.problems.problem import Values
 from karush.problems.regression import Regression
 from karush.problems.rounding import EPS, ROUNDING
 from karush.problems.threads import threads_in
+
+
+def expit(scores: Array) -> Array:
+    """SciPy's formula, through NumPy's exponential, which takes several entries at once."""
+    odds = np.exp(np.minimum(-scores, 709.0))
+    odds += 1.0
+    return np.reciprocal(odds, out=odds)
 
 
 class LogisticLasso(Regression):

@@ -11,6 +11,7 @@ import numpy as np
 from karush.problems import arrays
 from karush.problems.arrays import Array, Matrix
 from karush.problems.design import Design
+from karush.problems.large_copy import Moments
 from karush.problems.problem import Problem, Shape, Values
 from karush.problems.rounding import EPS
 from karush.problems.threads import threads_in
@@ -23,9 +24,11 @@ class Tabular(Problem):
 
     X: Matrix
     names: tuple[str, ...] | None
+    _moments: Moments | None
 
     def _store_features(self, X: Any, names: Sequence[str] | None, order: str = "K") -> int:
-        self._store(X=arrays.matrix("X", X, order=order))
+        matrix, moments = arrays.measured_matrix("X", X, order=order)
+        self._store(X=matrix, _moments=moments)
         given = arrays.column_names(X) if names is None else names
         self._store(names=arrays.names("names", given, self.X.shape[1]))
         return self.X.shape[0]
@@ -53,7 +56,7 @@ class Regression(Tabular):
     @cached_property
     @threads_in("slices")
     def design(self) -> Design:
-        return Design(self.X, self.weights, self.intercept)
+        return Design(self.X, self.weights, self.intercept, self._moments if self.weights is None else None)
 
     def replace(self, **changes: Any) -> Self:
         """A new lam keeps the validated data, and what has been worked out from the data alone."""

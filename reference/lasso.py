@@ -100,7 +100,7 @@ def minimise(
         is_near = False
         if exact or stalled or not penalty.has_kinks:
             signs, after = _support_signs(coef, design, penalty), partial(_after, screen, residual, coef)
-            newton = Correction(design, stage, coef, correlations, signs, after)
+            newton = Correction(design, stage, coef, correlations, signs, after, is_hasty=penalty.lam > 0)
             exact = newton.on_support(affordable_attempts(design, coef)) and stage is penalty
             coef, residual = coef + newton.step, residual - newton.fit_change
             correlations, condition = newton.correlations, newton.condition
@@ -126,7 +126,11 @@ def working_set(priority: Array, support: Array, entering: int, rows: int) -> Ar
     priority[support] = np.inf
     if size >= len(priority):
         return (priority > -np.inf).nonzero()[0]
-    chosen = priority.argpartition(-size)[-size:]
+    # Selecting among all is slow where there are many, so a sample sets a bar that surely leaves enough.
+    sample = np.sort(priority[::32])
+    among = (priority >= sample[-min(size // 16 + 16, len(sample))]).nonzero()[0]
+    among = among if len(among) >= size else np.arange(len(priority))
+    chosen = among[priority[among].argpartition(-size)[-size:]]
     return np.sort(chosen[priority[chosen] > -np.inf])
 
 

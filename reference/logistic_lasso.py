@@ -9,11 +9,10 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
-from scipy.special import expit
 
 from karush.problems.arrays import Array
 from karush.problems.gram import gram_of
-from karush.problems.logistic_lasso import LogisticLasso, Quadratic
+from karush.problems.logistic_lasso import LogisticLasso, Quadratic, expit
 from karush.problems.rounding import ROUNDING, length
 from karush.problems.solution import Solution
 from karush.problems.threads import threads_in
