@@ -86,7 +86,7 @@ def minimise(
 
         stage = _eased(penalty, correlations, outside, design)
         priority = violation if stage is penalty else violations_of(stage, coef, correlations, design.norms)
-        working = working_set(priority, support, entering, design.rows)
+        working = working_set(priority, support, entering, design)
         # Solving the working set precisely is wasted while columns outside it still want to enter.
         exact = stage is penalty and (entering <= len(support) // 50 or len(working) == design.width)
         if entering or not is_near:
@@ -116,13 +116,12 @@ def violations_of(penalty: Penalty, coef: Array, correlations: Array, norms: Arr
     return violations(coef, correlations, norms, *terms_of(penalty))
 
 
-def working_set(priority: Array, support: Array, entering: int, rows: int) -> Array:
+def working_set(priority: Array, support: Array, entering: int, design: Design) -> Array:
     """The support, and the columns nearest to entering it. It overwrites `priority`."""
     held = len(support)
-    first = max(
-        _FIRST_WORKING_SET, min(len(priority) // 16, rows // 8)
-    )  # an epoch well short of a pass over X
-    size = held + min(max(first, held), 2 * entering + held // 10 + 8)
+    # An epoch should be well short of a pass over X.
+    first = max(_FIRST_WORKING_SET, min(design.width // 16, design.rows // 8))
+    size = held + min(max(first, held), 2 * entering + held // 10 + (8 if entering else 1))
     priority[support] = np.inf
     if size >= len(priority):
         return (priority > -np.inf).nonzero()[0]

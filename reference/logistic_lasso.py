@@ -48,7 +48,7 @@ def proximal_newton(problem: LogisticLasso, run: Run) -> Solution:
             message = "the classes can be separated, so the loss falls for ever"
             return run.finish(problem, problem.with_best_intercept(coef), "inaccurate", message)
 
-        working = working_set(violation, (coef != 0).nonzero()[0], entering, design.rows)
+        working = working_set(violation, (coef != 0).nonzero()[0], entering, design)
         old, slopes = coef[working], design.root * residual
         # A few epochs do while the steps are long or the support is changing. The last steps are exact.
         # Steps shrink as the violation does, which foretells the last one.

@@ -15,8 +15,11 @@ from karush.problems.ridge import Ridge
 from karush.problems.rounding import EPS, ROUNDING, length
 from karush.problems.solution import Solution
 from karush.problems.threads import in_slices, threads_in
-from karush.reference.column_kernels import bidiagonal_step, columns_of
+from karush.reference.column_kernels import bidiagonal_step, columns_of, read_only
 from karush.reference.run import Run
+
+_SINGLE_DIGITS = 3e6
+_BEYOND_CACHE = 2_000_000  # entries
 
 
 @threads_in("slices")
@@ -34,9 +37,13 @@ def lsqr(problem: Ridge, run: Run, patience: float = math.inf) -> Solution:
         goal = max(ROUNDING * residual_norm, 0.1 * run.tol * min(size, residual_norm))
         if gradients[-1] <= goal or residual_norm <= negligible:
             break
-        if _steps_left(gradients, goal) > patience:
+        if (left := _steps_left(gradients, goal)) > patience:
             message = "it converges too slowly"
             break
+        # A product's error counts in proportion to what is left to do (Simoncini and Szyld, 2003). Slow
+        # convergence shows a large condition number, which would magnify it.
+        if gradients[-1] < _SINGLE_DIGITS * goal and 8 < left < 40:
+            basis.coarsen()
         basis.advance()
         pivot = math.hypot(diagonal, basis.beta)
         cosine, sine = diagonal / pivot, basis.beta / pivot
@@ -78,6 +85,16 @@ class _Bidiagonalisation:
         self._work = self._columns[0] + np.arange(design.width + 1, dtype=np.uint64)  # before each column
         self.v, self._lower = np.zeros((2, design.width))
         self._finish_step(target)
+
+    def coarsen(self) -> None:
+        """Go on with X in single precision, where a pass over it waits for memory."""
+        design, (starts, rows, entries) = self._design, self._columns
+        if entries.dtype != np.float64 or design.sparse or design.weighted or len(entries) < _BEYOND_CACHE:
+            return
+        if (lengths := design.norms[design.norms > 0]).min() > 1e-20 and lengths.max() < 1e20:
+            single = np.empty(len(entries), np.float32)
+            in_slices(lambda part: np.copyto(single[part], entries[part]), len(entries), len(entries))
+            self._columns = starts, rows, read_only(single)
 
     def advance(self) -> None:
         self._lower *= -self.alpha

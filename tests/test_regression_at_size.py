@@ -217,3 +217,26 @@ def test_wide_ridge_with_one_huge_row_claims_only_what_is_certified():
     X = np.random.default_rng(0).normal(size=(3, 40_000)) * [[1e12], [1], [1]]
     problem = kr.Ridge(X, X[:, 0] + X[:, 7], 1.0, intercept=False)
     assert kr.certify(problem, kr.solve(problem, check=False)).ok
+
+
+@pytest.mark.parametrize("unit", [1e-45, 1.0, 1e45])
+@pytest.mark.parametrize("tol", [1e-6, 1e-10])
+def test_lsqrs_last_steps_in_single_precision_cost_no_digits(unit, tol):
+    X, y, _ = data(400, 5200)
+    A = written_out(X, None)
+    exact = A.T @ np.linalg.solve(A @ A.T + 50 * np.eye(400), y - y.mean())
+    found = kr.solve(kr.Ridge(unit * X, y, 50 * unit**2), "lsqr", check=False, tol=tol)["coef"]
+    assert np.abs(unit * found - exact).max() <= 0.1 * tol * np.abs(exact).max()
+
+
+@pytest.mark.parametrize("twins", [False, True])
+def test_a_sparse_support_solved_by_iteration_is_as_exact_as_by_a_factor(twins):
+    X, _, _ = data(6000, 900, 0.005)
+    if twins:
+        X = sp.hstack([X, X[:, :20]], format="csc")
+    y = X @ np.cos(np.arange(X.shape[1])) + np.sin(np.arange(6000))
+    coef, A = kr.solve(kr.Lasso(X, y, 0.5), check=False)["coef"], written_out(X, None)
+    pull, used = A.T @ (y - A @ coef), coef != 0
+    assert used.sum() > 800
+    assert np.abs(pull - 0.5 * np.sign(coef))[used].max() < 1e-11
+    assert np.abs(pull).max() < 0.5 + 1e-11
