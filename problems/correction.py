@@ -11,7 +11,10 @@ from karush.problems.arrays import Array
 from karush.problems.curvature import Curvature, curvature, quick_solve
 from karush.problems.design import Design
 from karush.problems.penalty import Penalty
-from karush.problems.rounding import EPS, ROUNDING
+from karush.problems.rounding import EPS, ROUNDING, length
+
+_FEWEST_SLIDES = 300
+_FEW, _MOST_HELD = 30, 1000
 
 
 @dataclass
@@ -53,7 +56,8 @@ class Correction:
         if self.penalty.has_kinks:
             current = self.coef + self.step
             if (stray := ((self.signs * current <= 0) & (current != 0)).nonzero()[0]).size:
-                self._move(stray, -current[stray])
+                self.step[stray] -= current[stray]
+                self._refit(stray, -current[stray])
         for _ in range(attempts):
             support = self.signs.nonzero()[0]
             if not support.size:
@@ -61,6 +65,7 @@ class Correction:
             gradient = self.pull[support] - self.penalty.lam * self.signs[support]
             noise, l2 = ROUNDING * np.abs(self.correlations[support]), self.penalty.l2
             newton = quick_solve(self.design, support, l2, gradient, noise) if self.is_hasty else None
+            system = None
             if newton is None:
                 self.is_hasty, system = False, curvature(self.design, support, l2)
                 self.condition = max(self.condition, system.condition)
@@ -68,8 +73,33 @@ class Correction:
                     continue
                 system.noise = noise
                 newton = system.solve(gradient)
-            if not self._advance(support, newton, 1.0).any():
+            if self._follow(support, newton, system if system and system.is_factored else None):
                 return True
+        return False
+
+    def _follow(self, support: Array, newton: Array, system: Curvature | None) -> bool:
+        """Take Newton's step, and say if nothing dropped. Given the factor, go on past a drop with that one held.
+
+        Holding a coefficient eliminates it from the inverse, as a step of Cholesky's method does.
+        """
+        total, dropped = self._advance(support, newton, 1.0)
+        if not dropped.any():
+            self._refit(support, total)
+            return True
+        held, left = np.empty((min(len(support) // 2, _MOST_HELD), len(support))), newton - total
+        for count in range(len(held) if system and len(support) > _FEW else 0):
+            row = int(dropped.argmax())
+            column = system.solve(np.eye(1, len(support), row)[0])
+            whole, column = column[row], column - held[:count, row] @ held[:count]
+            if not column[row] > 1e-6 * whole > 0:  # the elimination has taken too many digits
+                break
+            held[count] = column / np.sqrt(column[row])
+            left = np.where(self.signs[support] != 0, left - column * (left[row] / column[row]), 0.0)
+            change, dropped = self._advance(support, left, 1.0)
+            total, left = total + change, left - change
+            if not dropped.any():
+                break
+        self._refit(support, total)
         return False
 
     def to_optimum(self, residual_norm: float, attempts: int) -> None:
@@ -87,63 +117,83 @@ class Correction:
             self.signs[worst] = np.sign(excess[worst])
 
     def _slide(self, support: Array, system: Curvature) -> bool:
-        """Lower the L1 norm along directions that leave the fit alone. Says if any did."""
-        null, slope = system.null_space(), self.signs[support] / system.scale
-        floor = 4 * ROUNDING * system.condition * np.linalg.norm(slope)
-        slid = False
-        while np.linalg.norm(downhill := -slope @ null) > floor:
-            direction = np.where(self.signs[support] != 0, null @ downhill / system.scale, 0.0)
-            dropped = self._advance(support, direction, np.inf)
-            if not dropped.any():
+        """Lower the L1 norm along directions that leave the fit alone. Says if any did.
+
+        Those directions are too many to list on wide data, so it keeps what they are orthogonal to: the rows, and
+        each coefficient that has reached zero.
+        """
+        rows, downhill = system.row_space(), -self.signs[support] / system.scale
+        floor, filled = 4 * ROUNDING * system.condition * length(downhill), len(rows)
+        # Past this room another factorisation, of fewer columns, is the cheaper way on.
+        barred = np.empty((min(len(support), filled + max(filled, _FEWEST_SLIDES)), len(support)))
+        barred[:filled], total, projected = rows, np.zeros(len(support)), np.inf
+        while True:
+            if length(downhill) < projected / 2:  # it has shrunk enough for its rounding to show
+                projected = length(downhill := _across(barred[:filled], downhill))
+            if not length(downhill) > floor:
                 break
-            slid = self.slid = True
+            direction = np.where(self.signs[support] != 0, downhill / system.scale, 0.0)
+            change, dropped = self._advance(support, direction, np.inf)
+            total += change
+            if not dropped.any() or filled + np.count_nonzero(dropped) > len(barred):
+                break
             for row in np.flatnonzero(dropped):
-                null = _zero_in_row(null, int(row))
+                normal = -barred[:filled, row] @ barred[:filled]
+                normal[row] += 1.0
+                normal = normal if length(normal) > 0.7 else _across(barred[:filled], normal)
+                if length(normal) > ROUNDING:
+                    barred[filled] = normal = normal / length(normal)
+                    downhill, filled = downhill - downhill @ normal * normal, filled + 1
+        self._refit(support, total)
+        self.slid |= (slid := not self.signs[support].all())
         return slid
 
-    def _advance(self, support: Array, direction: Array, longest: float) -> Array:
-        """Move until a coefficient reaches zero, at most by `longest`. Marks those that did."""
+    def _advance(self, support: Array, direction: Array, longest: float) -> tuple[Array, Array]:
+        """Step until a coefficient reaches zero, at most by `longest`. Gives the change, and marks those that did."""
         current, signs = self.coef[support] + self.step[support], self.signs[support]
         shrinking = (signs * direction < 0) & self.penalty.has_kinks
         if (
             longest < np.inf
             and not (dropped := shrinking & (signs * (current + longest * direction) <= 0)).any()
         ):
-            self._move(support, longest * direction)
-            return dropped
+            self.step[support] += (change := longest * direction)
+            return change, dropped
         lengths = np.full(len(support), np.inf)
         lengths[shrinking] = np.abs(current[shrinking] / direction[shrinking])
-        length = min(longest, lengths.min())
-        dropped = shrinking & (lengths <= length)
-        if np.isfinite(length):
-            self._move(support, np.where(dropped, -current, length * direction))
-            self.step[support[dropped]] = -self.coef[support[dropped]]
-            self.signs[support[dropped]] = 0
-        return dropped
+        shortest = min(longest, lengths.min())
+        dropped = shrinking & (lengths <= shortest)
+        if not np.isfinite(shortest):
+            return np.zeros(len(support)), dropped
+        self.step[support] += (change := np.where(dropped, -current, shortest * direction))
+        self.step[support[dropped]] = -self.coef[support[dropped]]
+        self.signs[support[dropped]] = 0
+        return change, dropped
 
-    def _move(self, chosen: Array, change: Array) -> None:
+    def _refit(self, chosen: Array, change: Array) -> None:
+        """Bring the fit and the correlations up to date with this change in the step."""
         if change.any():
             step = np.zeros(len(self.coef))
             step[chosen] = change
-            fit_change = self.design.times(step)
-            self.step += step
-            self.fit_change += fit_change
+            self.fit_change += (fit_change := self.design.times(step))
             if self.correlations_after:
                 self.correlations = self.correlations_after(self.fit_change)
             else:
                 self.correlations = self.correlations - self.design.correlations(fit_change)
 
 
-def _zero_in_row(basis: Array, row: int) -> Array:
-    """An orthonormal basis of the vectors in this span that vanish in `row`, by one reflection."""
-    mirror = basis[row].copy()
-    length = np.linalg.norm(mirror)
-    if length <= ROUNDING:
-        return basis
-    mirror[0] += np.copysign(length, mirror[0])
-    return (basis - np.outer(basis @ mirror, 2 * mirror / (mirror @ mirror)))[:, 1:]
+def _across(basis: Array, vector: Array) -> Array:
+    """The part of a vector that is orthogonal to these orthonormal rows. Once more removes the rounding."""
+    for _ in range(2):
+        vector = vector - basis @ vector @ basis
+    return vector
 
 
-def affordable_attempts(design: Design, support: Array) -> int:
-    """Each attempt refactors and passes over the data, so large problems get fewer."""
-    return int(min(max(1e9 / (float(np.count_nonzero(support)) ** 3 + 10 * design.X.size + 1), 8), 200))
+def is_out_of_reach(design: Design, penalty: Penalty, signs: Array) -> bool:
+    """Whether so many coefficients must go to zero, one at a time, that a refuted answer is not worth correcting."""
+    return penalty.has_kinks and np.count_nonzero(signs) > max(design.rows, _FEWEST_SLIDES)
+
+
+def affordable_attempts(design: Design, support: Array, is_refuted: bool = False) -> int:
+    """Each refactors and passes over the data, so large problems get fewer. A refuted answer's only fill the report."""
+    attempts = int(min(max(1e9 / (float(np.count_nonzero(support)) ** 3 + 10 * design.X.size + 1), 8), 200))
+    return attempts // 8 if is_refuted else attempts

@@ -25,12 +25,17 @@ class Curvature:
     singular: bool = False
     noise: Array | float = 0.0  # in the gradient, below which an iteration need not go
 
+    @property
+    def is_factored(self) -> bool:
+        """Whether `solve` is cheap, and applies a true inverse."""
+        return not self.singular
+
     def solve(self, gradient: Array) -> Array:
         raise NotImplementedError
 
-    def null_space(self) -> Array:
-        """Orthonormal columns, in scaled coordinates."""
-        return np.empty((len(self.scale), 0))
+    def row_space(self) -> Array:
+        """Of one that is singular: orthonormal rows, in scaled coordinates."""
+        raise NotImplementedError
 
 
 def curvature(design: Design, chosen: Array, l2: float) -> Curvature:
@@ -155,9 +160,9 @@ class Underdetermined(Curvature):
             along = la.lapack.dpotrs(self._factor, along, lower=True)[0]
         return along @ self._block / self.scale
 
-    def null_space(self) -> Array:
+    def row_space(self) -> Array:
         spanning = self._block[: self._rank]  # the last row of centred data is a combination of the others
-        return la.qr(spanning.T)[0][:, self._rank :]
+        return la.qr(spanning.T, mode="economic", check_finite=False)[0].T
 
 
 class Spectrum(Curvature):
@@ -195,10 +200,8 @@ class Spectrum(Curvature):
         gains = self._values / (self._values**2 + self._ridge)
         return self.basis @ (gains * (target @ self._left)) / self.scale
 
-    def null_space(self) -> Array:
-        if not self.singular:
-            return super().null_space()
-        return la.qr(self.basis)[0][:, self.basis.shape[1] :]
+    def row_space(self) -> Array:
+        return self.basis.T
 
 
 def _thin_svd(matrix: Array) -> tuple[Array, Array, Array]:
@@ -218,6 +221,8 @@ def _thin_svd(matrix: Array) -> tuple[Array, Array, Array]:
 
 class Iterative(Curvature):
     """Conjugate gradients, for sparse designs whose factors would not be sparse."""
+
+    is_factored = False
 
     def __init__(self, design: Design, chosen: Array, l2: float) -> None:
         self.scale = np.sqrt(design.norms[chosen] ** 2 + l2)

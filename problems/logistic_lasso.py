@@ -14,7 +14,7 @@ from scipy.special import kl_div
 from karush.problems import arrays
 from karush.problems.arrays import Array
 from karush.problems.certificate import Certificate, duality_gap, measure
-from karush.problems.correction import Correction, affordable_attempts
+from karush.problems.correction import Correction, affordable_attempts, is_out_of_reach
 from karush.problems.design import Design
 from karush.problems.errors import InputError
 from karush.problems.penalty import Penalty
@@ -135,7 +135,12 @@ class LogisticLasso(Regression):
         conditions.append(measure(name, abs(error), 1.0, finding, rounding=rounding + score_rounding))
 
         refuted = any(condition.proven > tol for condition in conditions)
-        optimum, best_scores, correction, model = self._corrected(coef, model, 1 if refuted else 8)
+        signs = self.penalty.signs(coef, model.correlations, model.design.norms**2)
+        if refuted and is_out_of_reach(design, self.penalty, signs):
+            idle = Correction(model.design, self.penalty, coef, model.correlations, signs)
+            gap = self._gap(coef, scores + error, coef, idle, model)
+            return Certificate.judge([*conditions, duality_gap(gap, objective)], tol, objective, objective - gap)
+        optimum, best_scores, correction, model = self._corrected(coef, model, refuted)
         best = self.loss(best_scores) + self.penalty.value(optimum)
         gap = self._gap(coef, scores + error, optimum, correction, model)
         improvement = objective - best - (score_rounding + rounding) * objective
@@ -177,13 +182,13 @@ class LogisticLasso(Regression):
         return Certificate.judge(conditions, tol, objective, objective - gap)
 
     def _corrected(
-        self, coef: Array, model: Quadratic, rounds: int
+        self, coef: Array, model: Quadratic, is_refuted: bool
     ) -> tuple[Array, Array, Correction, Quadratic]:
         """Newton corrections, repeated while they are too long for the quadratic model to hold."""
-        for remaining in reversed(range(rounds)):
+        for remaining in reversed(range(1 if is_refuted else 8)):
             signs = self.penalty.signs(coef, model.correlations, model.design.norms**2)
             correction = Correction(model.design, self.penalty, coef, model.correlations, signs)
-            correction.to_optimum(float(norm(model.residual)), affordable_attempts(model.design, signs))
+            correction.to_optimum(float(norm(model.residual)), affordable_attempts(model.design, signs, is_refuted))
             change = model.score_change(correction.step)
             longest = np.abs(change[self.design.weights > 0]).max()
             damping = 1 / max(longest, 1.0)

@@ -9,7 +9,7 @@ import numpy as np
 
 from karush.problems.arrays import Array
 from karush.problems.certificate import Certificate, Condition, duality_gap, measure
-from karush.problems.correction import Correction, affordable_attempts
+from karush.problems.correction import Correction, affordable_attempts, is_out_of_reach
 from karush.problems.penalty import Penalty
 from karush.problems.problem import Problem, Values
 from karush.problems.regression import Regression
@@ -89,11 +89,12 @@ def certify_squares(data: SquaredLoss, penalty: Penalty, values: Values, tol: fl
     name, finding = data.intercept_finding(error)
     conditions.append(measure(name, abs(error), size / np.sqrt(design.total), finding, rounding=rounding))
 
+    is_refuted = any(condition.proven > tol for condition in conditions)
+    is_left = is_refuted and is_out_of_reach(design, penalty, penalty.signs(coef, pull, norms**2))
+
     def corrected(residual: Array, correlations: Array) -> Correction:
         signs = penalty.signs(coef, correlations - penalty.l2 * coef, norms**2)
-        attempts = affordable_attempts(design, signs)
-        if any(condition.proven > tol for condition in conditions):
-            attempts //= 8  # already refuted: the bound is only for the report
+        attempts = 0 if is_left else affordable_attempts(design, signs, is_refuted)
         correction = Correction(design, penalty, coef, correlations, signs)
         correction.to_optimum(length(residual), attempts)
         return correction
@@ -125,7 +126,7 @@ def certify_squares(data: SquaredLoss, penalty: Penalty, values: Values, tol: fl
     exact_fit = best <= 0.5 * (1e7 * EPS * max(magnitude, spread)) ** 2
     scale = max(objective, 0.5 * OBJECTIVE_FLOOR * spread**2 * exact_fit)
     conditions.append(duality_gap(gap, scale, improvement=improvement))
-    conditions += distances(data, correction, max(spread, length(dual)), 16 * noise)
+    conditions += [] if is_left else distances(data, correction, max(spread, length(dual)), 16 * noise)
     if not spread:
         conditions = [
             replace(c, proven=0.0, doubt="y is zero, so the data give it no scale") for c in conditions

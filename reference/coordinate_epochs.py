@@ -19,7 +19,7 @@ from karush.problems.design import Design
 from karush.problems.penalty import Penalty
 from karush.reference import column_kernels as kernels
 
-_MOST_ROUNDS, _ITERATES_A_ROUND, _USUAL_EPOCHS = 50, 10, 10
+_ITERATES_A_ROUND, _USUAL_EPOCHS = 10, 10
 _UNWEIGHTED = np.empty(0)
 
 
@@ -97,7 +97,7 @@ def terms_of(penalty: Penalty) -> tuple[float, float, bool]:
     return float(penalty.lam), float(penalty.l2), penalty.positive
 
 
-def descend(part: Subproblem, penalty: Penalty, start: Array, tol: float) -> tuple[Array, bool]:
+def descend(part: Subproblem, penalty: Penalty, start: Array, tol: float, rounds: int = 50) -> tuple[Array, bool]:
     """Cycle until no coordinate moves the fit by `tol`. Gives the step, and whether it stalled."""
     suits_gram = not part.design.sparse and len(start) <= max(300, 1.5 * part.design.rows)
     coef, iterates = start.copy(), np.empty((_ITERATES_A_ROUND + 1, len(start)))
@@ -106,7 +106,7 @@ def descend(part: Subproblem, penalty: Penalty, start: Array, tol: float) -> tup
     if not patience and part.design.is_large and part.design.rows > 20 * len(start):
         tol *= 1e-3  # epochs over so small a Gram matrix cost nothing beside a pass over the data
     cycler, count = _Cycler(part, penalty, coef - start, None if patience else part.gram()), 0
-    for _ in range(_MOST_ROUNDS):
+    for _ in range(rounds):
         iterates[0] = coef
         for iterate in iterates[1:]:
             if count == patience > 0:

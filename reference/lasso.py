@@ -79,7 +79,8 @@ def minimise(
         support = (~outside).nonzero()[0]
         rounding = 4 * ROUNDING * (size + last_step) + EPS * negligible
         entering = int(np.count_nonzero(outside & (violation > rounding)))
-        if worst == 0 or (exact and penalty.lam == 0 and size <= negligible):
+        is_fitted = size <= negligible if penalty.l2 else size <= 16 * negligible
+        if worst == 0 or (penalty.lam == 0 and is_fitted and (exact or not penalty.l2)):
             break
         if exact and not entering and (violation[support] <= rounding * design.offset_ratios[support]).all():
             break

@@ -35,6 +35,8 @@ def proximal_newton(problem: LogisticLasso, run: Run) -> Solution:
     coarseness = 1e3 * ROUNDING * np.maximum(design.offset_ratios, 1)
     objective, moved, stalled = problem.loss(scores) + penalty.value(coef), np.inf, False
     screen, worst = Screen(design, penalty.lam), 0.0
+    # Where rows can be fitted one by one, the model is too poor to be worth minimising well while steps gain much.
+    is_far = may_separate = design.sparse or 2 * design.width > design.rows
     for _ in run.steps(200):
         misfit = expit(-y * scores)
         residual = design.root * y * misfit
@@ -58,13 +60,14 @@ def proximal_newton(problem: LogisticLasso, run: Run) -> Solution:
             step, change = _exact_step(problem, scores, working, old, run, is_near=not stalled)
         else:
             share = 0.1 if entering > len(old) // 50 else min(max(moved, 1e-3), 0.03)
-            step, change, stalled = _rough_step(problem, misfit, slopes, screen, working, old, share)
+            step, change, stalled = _rough_step(problem, misfit, slopes, screen, working, old, share, is_far)
 
         moved = np.abs(change[design.weights > 0] if design.weighted else change).max()
         along = partial(_objective_along, problem, scores, change, old, step)
-        part, objective = _line_search(
-            along, objective, penalty.change(old, step) - slopes @ change, moved > 1
-        )
+        before, slope = objective, penalty.change(old, step) - slopes @ change
+        part, objective = _line_search(along, before, slope, moved > 1)
+        stalled &= is_exact or not is_far or moved == 0
+        is_far = may_separate and before - objective > 1e-3 * before
         coef[working], scores = old + part * step, scores + part * change
         if not is_exact:
             moved = max(moved, 2 * _LAST_STEP)  # a rough step can be short without being near the optimum
@@ -108,10 +111,12 @@ def _rough_step(
     working: Array,
     coef: Array,
     share: float,
+    is_far: bool,
 ) -> tuple[Array, Array, bool]:
     """Coordinate descent until the model's KKT violation has shrunk to this share. Also says if it stalled."""
     design, penalty = problem.design, problem.penalty
-    weights = design.weights * np.maximum(misfit * (1 - misfit), 1e-10 * misfit + 1e-200)
+    # A badly misclassified row has almost no curvature, and would ask for an endless step.
+    weights = design.weights * (misfit * np.maximum(1 - misfit, 0.1 if is_far else 1e-10) + 1e-200)
     sums, raw = weighted_moments(screen.columns, working, weights)
     total, level, pulls = float(weights.sum()), 0.0, screen.exact(working)
     shift = sums * (design.intercept / total)
@@ -130,5 +135,5 @@ def _rough_step(
     part = Subproblem(
         design, screen.columns, working, weights, total, shift, squares, pulls, gram, len(working) // 12
     )
-    step, stalled = descend(part, penalty, coef, tol)
+    step, stalled = descend(part, penalty, coef, tol, 2 if is_far else 50)
     return step, part.centred_times(step) + level, stalled

@@ -90,8 +90,9 @@ def test_independent_rows_give_the_shortest_step_and_dependent_ones_go_to_the_sv
     system = curvature(design, everything, 0.0)
     assert isinstance(system, Underdetermined)
     assert system.solve(A.T @ y) * design.norms == pytest.approx(np.linalg.pinv(A / design.norms, 1e-10) @ y)
-    assert system.null_space().shape == (300, 240 + intercept)
-    assert np.abs(A / design.norms @ system.null_space()).max() < 1e-13
+    basis = system.row_space()
+    assert basis.shape == (60 - intercept, 300)
+    assert np.abs(A / design.norms @ (np.eye(300) - basis.T @ basis)).max() < 1e-13
     X[1] = X[0] + 1e-9 * X[1]
     assert isinstance(curvature(Design(X, None, intercept), everything, 0.0), Spectrum)
 
