@@ -16,7 +16,7 @@ from karush.problems.certificate import TOL, Certificate
 from karush.problems.errors import NotApplicable
 from karush.problems.solution import NO_OPTIMUM, Solution
 from karush.problems.threads import threads_in
-from karush.reference.run import Run
+from karush.reference.run import Run, each_run_within
 
 
 def solve(
@@ -67,20 +67,21 @@ def _first_that_applies(methods: Iterable[Method], run: Run, tol: float | None) 
     reasons = []
     for method in methods:
         try:
-            return attempt(method, run, tol)
+            return attempt(method, run, tol, run.time_limit)
         except NotApplicable as reason:
             reasons.append(f"{method.name} does not apply: {reason}")
     raise NotApplicable("; ".join(reasons) or "this family has no solver and no model")
 
 
 @threads_in("numpy")
-def attempt(method: Method, run: Run, tol: float | None) -> Solution:
+def attempt(method: Method, run: Run, tol: float | None, repair_limit: float | None = None) -> Solution:
     """The method's first certified answer, or else its best. `seconds` leaves out the certificates."""
     tried: list[Solution] = []
     seconds, began = 0.0, time.perf_counter()
     for claim in method.attempts(run):
         seconds += time.perf_counter() - began
-        tried.append(claim if tol is None else judged(claim, tol))
+        with each_run_within(repair_limit):
+            tried.append(claim if tol is None else judged(claim, tol))
         if tol is None or tried[-1].ok:
             break
         began = time.perf_counter()

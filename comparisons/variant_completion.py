@@ -14,6 +14,7 @@ from karush.comparisons.model_problem import ModelProblem
 from karush.problems.arrays import Array, dense
 from karush.problems.errors import InputError
 from karush.problems.problem import Values
+from karush.problems.svd import least_squares
 
 if TYPE_CHECKING:
     from karush.comparisons.variant import Variant
@@ -74,7 +75,7 @@ def _jacobian(part: Any, unknown: dict[str, Any]) -> Any:
 
 def _least_norm(A: Any, b: Array) -> Array:
     if A.shape[0] * A.shape[1] <= _MOST_DENSE_ENTRIES:
-        return np.linalg.lstsq(A.toarray(), b)[0]
+        return least_squares(A.toarray(), b)
     return lsqr(A, b, atol=1e-15, btol=1e-15, conlim=0)[0]
 
 

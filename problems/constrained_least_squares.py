@@ -19,6 +19,7 @@ from karush.problems.errors import InputError
 from karush.problems.faces import column_lengths, negligible_pivot, newton_step
 from karush.problems.problem import Values
 from karush.problems.rounding import EPS, ROUNDING
+from karush.problems.svd import svd
 
 _WIDEST = 5000
 
@@ -70,7 +71,7 @@ class ConstrainedLeastSquares(OverSet):
     @cached_property
     def spectrum(self) -> tuple[Array, Array, Array]:
         """The SVD of R with unit columns, less the directions that are null up to rounding."""
-        left, values, right = np.linalg.svd(self.reduced[0] / self.lengths, full_matrices=False)
+        left, values, right = svd(self.reduced[0] / self.lengths)
         kept = values > negligible_pivot(self.reduced[0].shape)
         return left[:, kept], values[kept], right[kept]
 

@@ -83,22 +83,24 @@ class Correction:
         Holding a coefficient eliminates it from the inverse, as a step of Cholesky's method does.
         """
         total, dropped = self._advance(support, newton, 1.0)
-        if not dropped.any():
+        if not dropped.any() or system is None or len(support) <= _FEW:
             self._refit(support, total)
-            return True
+            return not dropped.any()
         held, left = np.empty((min(len(support) // 2, _MOST_HELD), len(support))), newton - total
-        for count in range(len(held) if system and len(support) > _FEW else 0):
-            row = int(dropped.argmax())
+        waiting = np.flatnonzero(dropped).tolist()
+        for count in range(len(held)):
+            row = waiting.pop()
             column = system.solve(np.eye(1, len(support), row)[0])
             whole, column = column[row], column - held[:count, row] @ held[:count]
-            if not column[row] > 1e-6 * whole > 0:  # the elimination has taken too many digits
+            if not column[row] > 1e-4 * whole > 0:  # the elimination has taken too many digits
                 break
             held[count] = column / np.sqrt(column[row])
-            left = np.where(self.signs[support] != 0, left - column * (left[row] / column[row]), 0.0)
-            change, dropped = self._advance(support, left, 1.0)
-            total, left = total + change, left - change
-            if not dropped.any():
-                break
+            left = left - column * (left[row] / column[row])
+            if not waiting:
+                change, dropped = self._advance(support, left * (self.signs[support] != 0), 1.0)
+                total, left, waiting = total + change, left - change, np.flatnonzero(dropped).tolist()
+                if not waiting:
+                    break
         self._refit(support, total)
         return False
 
@@ -190,7 +192,7 @@ def _across(basis: Array, vector: Array) -> Array:
 
 def is_out_of_reach(design: Design, penalty: Penalty, signs: Array) -> bool:
     """Whether so many coefficients must go to zero, one at a time, that a refuted answer is not worth correcting."""
-    return penalty.has_kinks and np.count_nonzero(signs) > max(design.rows, _FEWEST_SLIDES)
+    return penalty.has_kinks and int(np.count_nonzero(signs)) > max(design.rows, _FEWEST_SLIDES)
 
 
 def affordable_attempts(design: Design, support: Array, is_refuted: bool = False) -> int:

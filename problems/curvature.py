@@ -12,6 +12,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 from karush.problems.arrays import Array
 from karush.problems.design import Design
 from karush.problems.rounding import EPS, ROUNDING, length
+from karush.problems.svd import svd
 from karush.problems.threads import factor_threads, threads_in
 
 _DENSE_ENTRIES = 30_000_000
@@ -27,8 +28,8 @@ class Curvature:
 
     @property
     def is_factored(self) -> bool:
-        """Whether `solve` is cheap, and applies a true inverse."""
-        return not self.singular
+        """Whether `solve` is cheap, and applies a true inverse with digits to spare."""
+        return not self.singular and self.condition < 1e5
 
     def solve(self, gradient: Array) -> Array:
         raise NotImplementedError
@@ -176,8 +177,7 @@ class Spectrum(Curvature):
         self.scale = np.ones(size) if self._ridge else np.sqrt(design.norms[chosen] ** 2 + l2)
         if l2 > 0 and not self._ridge:
             block = np.vstack([block, math.sqrt(l2) * np.eye(size)])
-        with factor_threads(block.size * min(block.shape)):
-            left, values, right = _thin_svd(block / self.scale)
+        left, values, right = _thin_svd(block / self.scale)
         # A direction is null if rounding the data, offsets included, could account for its length.
         noise = EPS * (4 * np.abs(right) @ (design.raw_norms[chosen] / self.scale) + 8 * values[0])
         kept = values > noise
@@ -211,7 +211,7 @@ def _thin_svd(matrix: Array) -> tuple[Array, Array, Array]:
     charges a short one only a share of itself.
     """
     if len(matrix) >= matrix.shape[1]:
-        return la.svd(matrix, full_matrices=False, check_finite=False)
+        return svd(matrix)
     right, values, left = _thin_svd(matrix.T)
     if np.any((8 * EPS * values[0] < values) & (values < 1e-11 * values[0])):
         right, values, turn = _thin_svd(matrix.T @ left.T)

@@ -9,6 +9,7 @@ import numpy as np
 from karush.problems.arrays import Array
 from karush.problems.rounding import EPS, ROUNDING, ratio
 from karush.problems.standard_form import Point, StandardForm, norms, row_space
+from karush.problems.svd import least_squares
 
 SOLVED = 16 * ROUNDING  # a residual this small beside its terms is rounding
 _SHARED = 1e-2  # the part of the largest term whose rounding a linear solve may spread to the other rows
@@ -38,7 +39,7 @@ def corrected(
     if lam is None or nu is None:
         active = slack < 1e-6
         rows = np.vstack([jacobian[active], form.A]) * units
-        fitted = np.linalg.lstsq(rows.T / norms(rows), -gradient * units)[0] / norms(rows)
+        fitted = least_squares(rows.T / norms(rows), -gradient * units) / norms(rows)
         lam, nu = np.zeros(m), fitted[active.sum() :]
         lam[active] = np.maximum(fitted[: active.sum()], 0)
     else:
@@ -127,7 +128,7 @@ def separating(form: StandardForm, point: Point) -> Point | None:
         # Moving x is far cheaper than moving the weights, which change only where there is no curvature.
         freedom = np.concatenate([1e4 * (units * (1 + form.size(x))), np.abs(weights)])
         system = np.hstack([form.hessian(x, weights[:m], 0.0), rows.T]) * freedom
-        step = -freedom * np.linalg.lstsq(system / norms(system)[:, None], residual / norms(system))[0]
+        step = -freedom * least_squares(system / norms(system)[:, None], residual / norms(system))
         moved, weights = x + step[: len(x)], weights + step[len(x) :]
         x = np.where(np.abs(moved) <= SOLVED * np.abs(x), 0.0, moved)
         weights[:m] = np.maximum(weights[:m], 0.0)

@@ -139,7 +139,9 @@ class LogisticLasso(Regression):
         if refuted and is_out_of_reach(design, self.penalty, signs):
             idle = Correction(model.design, self.penalty, coef, model.correlations, signs)
             gap = self._gap(coef, scores + error, coef, idle, model)
-            return Certificate.judge([*conditions, duality_gap(gap, objective)], tol, objective, objective - gap)
+            return Certificate.judge(
+                [*conditions, duality_gap(gap, objective)], tol, objective, objective - gap
+            )
         optimum, best_scores, correction, model = self._corrected(coef, model, refuted)
         best = self.loss(best_scores) + self.penalty.value(optimum)
         gap = self._gap(coef, scores + error, optimum, correction, model)
@@ -188,7 +190,9 @@ class LogisticLasso(Regression):
         for remaining in reversed(range(1 if is_refuted else 8)):
             signs = self.penalty.signs(coef, model.correlations, model.design.norms**2)
             correction = Correction(model.design, self.penalty, coef, model.correlations, signs)
-            correction.to_optimum(float(norm(model.residual)), affordable_attempts(model.design, signs, is_refuted))
+            correction.to_optimum(
+                float(norm(model.residual)), affordable_attempts(model.design, signs, is_refuted)
+            )
             change = model.score_change(correction.step)
             longest = np.abs(change[self.design.weights > 0]).max()
             damping = 1 / max(longest, 1.0)

@@ -24,6 +24,7 @@ from karush.problems.convex_set import (
 )
 from karush.problems.errors import InputError
 from karush.problems.rounding import EPS
+from karush.problems.svd import least_squares
 
 MOST_ENTRIES = 50_000_000
 
@@ -86,7 +87,7 @@ class LinearRows(ConvexSet):
         sizes = norm(rows / lengths, axis=1)
         normals, target = (rows / lengths).T / sizes, pull / lengths
         if self.equal:
-            weights = np.linalg.lstsq(normals, target)[0]
+            weights = least_squares(normals, target)
         else:
             unit = norm(target) or 1.0
             weights = unit * nnls(normals, target / unit, maxiter=100 * len(rows))[0]

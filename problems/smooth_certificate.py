@@ -13,6 +13,7 @@ from karush.problems.problem import Values
 from karush.problems.rounding import ROUNDING
 from karush.problems.smooth import Quadratic
 from karush.problems.standard_form import Point, StandardForm, norms, row_space
+from karush.problems.svd import least_squares
 
 # An untrusted Point among the values, from which to start the correction or the proof instead.
 HINT = "hint"
@@ -158,7 +159,7 @@ def _multipliers(
     if nu is None:
         rest = form.objective.gradient(best.x) + lam @ jacobian
         rows = form.A * units
-        nu = np.linalg.lstsq(rows.T / norms(rows), -rest * units)[0] / norms(rows)
+        nu = least_squares(rows.T / norms(rows), -rest * units) / norms(rows)
     residual, terms = form.stationarity(Point(best.x, lam, nu))
     bend = np.abs(form.hessian(best.x, best.lam)).diagonal() * lengths
     own = form.stationarity(best)[1] - np.abs(form.hessian(best.x, best.lam)) @ np.abs(best.x)
@@ -189,9 +190,7 @@ def _multipliers(
 
 def _fitted_lam(form: StandardForm, best: Point, nu: Array) -> Array:
     rows = form.jacobian(best.x) * form.units * (best.lam > 0)[:, None]
-    return best.lam + np.linalg.lstsq(rows.T / norms(rows), (best.nu - nu) @ form.A * form.units)[0] / norms(
-        rows
-    )
+    return best.lam + least_squares(rows.T / norms(rows), (best.nu - nu) @ form.A * form.units) / norms(rows)
 
 
 def certify_infeasible(form: StandardForm, values: Values, tol: float) -> Certificate:

@@ -12,6 +12,7 @@ import numpy as np
 from karush.problems.arrays import Array
 from karush.problems.scaling import natural_units
 from karush.problems.smooth import Quadratic, Smooth
+from karush.problems.svd import svd
 
 
 class Point(NamedTuple):
@@ -138,5 +139,5 @@ def norms(rows: Array) -> Array:
 
 def row_space(rows: Array) -> Array:
     """An orthonormal basis, as rows."""
-    _, singular, basis = np.linalg.svd(rows / norms(rows)[:, None], full_matrices=False)
+    _, singular, basis = svd(rows / norms(rows)[:, None])
     return basis[singular > 1e-14 * singular.max(initial=0.0)]

@@ -12,6 +12,7 @@ from karush.problems.arrays import Array
 from karush.problems.convex_set import Face
 from karush.problems.faces import column_lengths, newton_step
 from karush.problems.rounding import EPS, ROUNDING
+from karush.problems.svd import least_squares
 from karush.reference.run import Run
 
 
@@ -58,7 +59,7 @@ def active_set(
         pull = residual @ A / lengths
         normals = rows[working] / lengths
         sizes = column_lengths(normals[:, ~fixed].T)
-        weights = np.linalg.lstsq(normals[:, ~fixed].T / sizes, pull[~fixed])[0]
+        weights = least_squares(normals[:, ~fixed].T / sizes, pull[~fixed])
         pull -= weights / sizes @ normals
         urge = np.append(np.where(x <= lower, pull, -pull), np.zeros(len(rows)))
         urge[size:][working] = -weights
@@ -84,5 +85,5 @@ def _settled(x: Array, free: Array, rows: Array, limits: Array, lengths: Array) 
             break
         scaled = rows[:, free] / units
         sizes = column_lengths(scaled.T)
-        x[free] -= np.linalg.lstsq(scaled / sizes[:, None], drift / sizes, rcond=1e-10)[0] / units
+        x[free] -= least_squares(scaled / sizes[:, None], drift / sizes, rcond=1e-10) / units
     return x

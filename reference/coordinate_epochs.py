@@ -97,7 +97,9 @@ def terms_of(penalty: Penalty) -> tuple[float, float, bool]:
     return float(penalty.lam), float(penalty.l2), penalty.positive
 
 
-def descend(part: Subproblem, penalty: Penalty, start: Array, tol: float, rounds: int = 50) -> tuple[Array, bool]:
+def descend(
+    part: Subproblem, penalty: Penalty, start: Array, tol: float, rounds: int = 50
+) -> tuple[Array, bool]:
     """Cycle until no coordinate moves the fit by `tol`. Gives the step, and whether it stalled."""
     suits_gram = not part.design.sparse and len(start) <= max(300, 1.5 * part.design.rows)
     coef, iterates = start.copy(), np.empty((_ITERATES_A_ROUND + 1, len(start)))

@@ -14,6 +14,7 @@ from scipy.linalg import lapack
 
 from karush.problems.arrays import Array
 from karush.problems.standard_form import Point, StandardForm, norms
+from karush.problems.svd import svd
 from karush.reference.run import Run
 
 SUFFICIENT_DECREASE, SHRINK = 0.01, 0.5
@@ -54,7 +55,7 @@ class Barrier:
     def _equalities(self) -> tuple[Array, Array]:
         """The pseudo-inverse of A and a basis of its null space, which redundant rows do not disturb."""
         rows = self.form.A * self.units
-        left, singular, right = np.linalg.svd(rows / norms(rows)[:, None], len(rows) < len(self.units))
+        left, singular, right = svd(rows / norms(rows)[:, None], len(rows) < len(self.units))
         rank = int(np.sum(singular > 1e-13 * singular.max(initial=0.0)))
         inverse = (right[:rank].T / singular[:rank]) @ left[:, :rank].T / norms(rows)
         return self.units[:, None] * inverse, self.units[:, None] * right[rank:].T

@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,13 +15,25 @@ import numpy as np
 from karush.problems.problem import Problem, Values
 from karush.problems.solution import Solution, Status
 
+_usual_time_limit: ContextVar[float | None] = ContextVar("time_limit", default=None)
+
+
+@contextmanager
+def each_run_within(seconds: float | None) -> Iterator[None]:
+    """Also limit the runs that nobody asked for, such as the one that finds a certificate its multipliers."""
+    token = _usual_time_limit.set(seconds)
+    try:
+        yield
+    finally:
+        _usual_time_limit.reset(token)
+
 
 @dataclass
 class Run:
     """One call of a solver, which has the signature `solver(problem, run) -> Solution`."""
 
     max_iter: int | None = None
-    time_limit: float | None = None
+    time_limit: float | None = field(default_factory=_usual_time_limit.get)
     history: bool = False
     start: Values | None = None  # a warm start, which a solver may ignore
     brief: bool = False  # one of many in a comparison, so a slow method gets few steps

@@ -11,6 +11,7 @@ from scipy.linalg import lapack
 from karush.problems.arrays import Array
 from karush.problems.faces import column_lengths, negligible_pivot
 from karush.problems.rounding import EPS
+from karush.problems.svd import svd
 from karush.reference.run import Run
 
 
@@ -19,7 +20,7 @@ class BallFit:
 
     def __init__(self, A: Array) -> None:
         lengths = column_lengths(A)
-        left, values, right = np.linalg.svd(A / lengths, full_matrices=False)
+        left, values, right = svd(A / lengths)
         kept = values > negligible_pivot(A.shape)  # the rank is judged with the columns' units taken out
         core = (values[kept, None] * right[kept] * lengths * A.any(axis=0)).T
         if kept.any() and lengths.max() > 10 * lengths.min():
@@ -27,7 +28,7 @@ class BallFit:
             values, self.right, turn, work, *_ = lapack.dgejsv(core, joba=2)
             self.values, turn = values * work[0] / work[1], turn.T
         else:
-            self.right, self.values, turn = np.linalg.svd(core, full_matrices=False)
+            self.right, self.values, turn = svd(core)
         self.left = left[:, kept] @ turn.T
 
     def solve(self, b: Array, radius: float, run: Run) -> tuple[Array, float]:

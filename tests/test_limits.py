@@ -8,6 +8,7 @@ import pytest
 
 import karush as kr
 from karush.comparisons import family as registry
+from karush.comparisons import svm
 
 X = np.random.default_rng(0).random((200_000, 2))
 SIGNS = np.sign(X[:, 0] - 0.5)
@@ -44,3 +45,14 @@ def test_a_method_that_runs_out_of_memory_is_skipped(monkeypatch):
     )
     comparison = kr.compare(Mine(X[:5], SIGNS[:5], 1))
     assert (comparison.ok, comparison["greedy"].verdict) == (True, "skipped")
+
+
+def test_a_time_limit_also_covers_the_solve_that_a_certificate_starts(monkeypatch):
+    limits, smo = [], svm.smo
+    monkeypatch.setattr(svm, "smo", lambda problem, run: limits.append(run.time_limit) or smo(problem, run))
+    rng = np.random.default_rng(0)
+    problem = kr.SVM(rng.normal(size=(400, 5)), rng.random(400) < 0.5, kernel="rbf")
+    stopped = kr.solve(problem, time_limit=0)
+    assert stopped.status == "inaccurate"
+    assert kr.certify(problem, stopped).verdict == "refuted"
+    assert limits == [0, None]
