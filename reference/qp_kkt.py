@@ -6,7 +6,9 @@ until it can be factored, and a Krylov method then takes the regularisation back
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 import qdldl
@@ -23,6 +25,7 @@ from karush.reference.qp_program import Program, row_numbers
 IGNORED = 1e60
 _SMALL = 120  # unknowns up to which pivoting costs nothing
 _KRYLOV_STEPS = 25
+_DENSE_SPEED, _LARGEST_DENSE = 20, 8000  # beside qdldl's; and the order of a matrix
 
 
 class KKT:
@@ -39,26 +42,45 @@ class KKT:
         self._krylov = np.empty((2, _KRYLOV_STEPS, len(program.diagonal)))
         self.pivoted = careful or size <= _SMALL
         is_dense = size <= _SMALL or 2 * filled + np.count_nonzero(program.curvature) > 0.1 * n * size
-        is_wide = not program.couplings and n < size < 2 * n and filled > 0.05 * n * (size - n)
+        self._is_wide = not program.couplings and n < size < 2 * n
         self._factor: Callable[[Array, Array], Solve]
-        if self.pivoted:
-            self._regularisation = 1e-13, 1e-13  # of x and of y
-        elif is_wide or is_dense:
-            self._regularisation = 1e-8, 1e-8  # eliminating a whole block loses the most digits
-        else:
-            self._regularisation = 1e-10, 1e-11
-        if is_wide and not self.pivoted:
-            self._factor = Wide(program.curvature, program.dense(n, size))
-        elif is_dense and not self.pivoted:
-            self._factor = Cholesky(program.curvature, program.K, program.dense(n, size))
+        self._regularisation = (1e-13, 1e-13) if self.pivoted else (1e-10, 1e-11)  # of x and of y
+        if not self.pivoted and (is_dense or (self._is_wide and filled > 0.05 * n * (size - n))):
+            self._go_dense()
         elif is_dense and size <= max(_SMALL, 4 * n):
             self._factor = _DenseLU(program, size)
         else:
             self._factor = _Sparse(program, size, self.pivoted)
 
+    @cached_property
+    def _products(self) -> tuple[float, float]:
+        """The cost of forming the dense matrix from dense rows and from sparse ones, in dense operations."""
+        starts, indices, _ = self.program.K
+        rows = starts[self.n : self.size + 1]
+        counts = np.bincount(indices[rows[0] : rows[-1]]) if self._is_wide else np.diff(rows)
+        order = self.size - self.n if self._is_wide else self.n
+        return order**2 * (self.size - order), 3000 * float(np.sum(counts.astype(float) ** 2)) + 5e7
+
+    def _go_dense(self) -> None:
+        program, (as_dense, as_sparse) = self.program, self._products
+        A = (program.dense if as_dense < as_sparse else program.block)(self.n, self.size)
+        self._factor = (
+            Wide(program.curvature, A) if self._is_wide else Cholesky(program.curvature, program.K, A)
+        )
+        self._regularisation = 1e-8, 1e-8  # eliminating a whole block loses the most digits
+
+    def _has_filled_in(self) -> bool:
+        """Whether the sparse factor turned out so full that dense products, at many times the speed, are sooner."""
+        order = self.size - self.n if self._is_wide else self.n
+        if not (isinstance(self._factor, _Sparse) and self._factor.operations and order <= _LARGEST_DENSE):
+            return False
+        return _DENSE_SPEED * self._factor.operations > min(self._products) + order**3 / 3 + 500 * order**2
+
     def factor(self, theta: Array, balance: float = 1.0) -> None:
         """`balance` is the size of y over that of x, which shares the regularisation between them."""
         program, general = self.program, self.size - self.n
+        if self._has_filled_in():
+            self._go_dense()
         rho, delta = self._regularisation[0] * balance, self._regularisation[1] / balance
         self._weights = 1 / (theta[general:] + 1e-6 * delta)
         added = rho + np.bincount(self.variable, self._weights * self._squares, self.n)
@@ -134,6 +156,7 @@ class _Sparse:
         self.upper = sp.csc_matrix((values, rows, ends.astype(np.int32)), shape=(size, size))
         self.pivoted = pivoted
         self.ldl: qdldl.Solver | None = None
+        self.operations = 0.0  # in a factorisation, if they are many
 
     def __call__(self, added: Array, theta: Array) -> Solve:
         entries = np.concatenate((self.curvature + added, -theta))
@@ -148,7 +171,12 @@ class _Sparse:
 
     def _in_order(self) -> Solve:
         if self.ldl is None:
+            began = time.perf_counter()
             self.ldl = qdldl.Solver(self.upper, upper=True)
+            # Counting copies the factor. The clock only spares that where the count must be small.
+            if time.perf_counter() - began > 0.004:
+                counts = np.diff(self.ldl.factors()[0].indptr).astype(float)
+                self.operations = total if (total := float(np.sum(counts**2))) > 4e7 else 0.0
         else:
             self.ldl.update(self.upper, upper=True)
         return self.ldl.solve
