@@ -19,7 +19,7 @@ Matrix: TypeAlias = Any  # a dense array or a SciPy sparse array
 
 # Beyond these, squares and products of the data leave the range of a double.
 LARGEST, SMALLEST = 1e70, 1e-70
-_BLOCK_ENTRIES = 1 << 15  # fits the cache
+_LARGE = 1 << 15  # entries, from which a copy is made in blocks
 # Nothing can change these, so problems built from one another share them: a sweep holds its data once.
 _validated: WeakValueDictionary[int, Matrix] = WeakValueDictionary()
 
@@ -42,7 +42,7 @@ def _copy_of(name: str, value: Any, order: Any) -> tuple[Array, float | None, Mo
     if raw.dtype.kind in "cmM":
         raise InputError(f"{name} must hold real numbers, not {raw.dtype}")
     try:
-        if raw.ndim != 2 or raw.dtype.kind != "f" or raw.size < _BLOCK_ENTRIES:
+        if raw.ndim != 2 or raw.dtype.kind != "f" or raw.size < _LARGE:
             return np.array(raw, dtype=np.float64, order=order), None, None
         return large_copy(raw, order)
     except (TypeError, ValueError, OverflowError):
@@ -230,7 +230,7 @@ def _require_finite(name: str, array: Matrix, source: Any, squares: float | None
 
 def sum_of_squares(cells: Array) -> float:
     """Without waking BLAS threads, which spin long afterwards and would slow a short solve that follows."""
-    if cells.size < 4 * _BLOCK_ENTRIES:
+    if cells.size < 4 * _LARGE:
         return float(np.einsum("i,i", cells, cells))
     with threads_in("slices"), np.errstate(all="ignore"):
         return sum(

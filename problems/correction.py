@@ -111,7 +111,9 @@ class Correction:
                 return
             excess = self.penalty.excess(self.pull)
             entering = np.flatnonzero(
-                (self.signs == 0) & (np.abs(excess) > self.correlation_rounding(residual_norm))
+                (self.signs == 0)
+                & (self.design.norms > 0)
+                & (np.abs(excess) > self.correlation_rounding(residual_norm))
             )
             if not entering.size:
                 return

@@ -179,7 +179,8 @@ class Design:
             residual = self.centre(accurate_product(self.X, -coef, y, -level))[0]
         weighted = self.weights * residual
         imbalance = accurate_product(np.ones((1, self.rows)), weighted)
-        return self.root * residual, accurate_product(self.X.T, weighted) - self.mean * imbalance
+        correlations = accurate_product(self.X.T, weighted) - self.mean * imbalance
+        return self.root * residual, np.where(self.norms > 0, correlations, 0.0)  # a constant column has none
 
 
 def _work(matrix: Matrix, vectors: Array) -> int:

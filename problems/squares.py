@@ -101,9 +101,10 @@ def certify_squares(data: SquaredLoss, penalty: Penalty, values: Values, tol: fl
 
     correction = corrected(residual, correlations)
     noise = correction.error_from_rounding(magnitude, length(residual))
+    drift = ROUNDING * magnitude  # of the residual, which the objective inherits
     if noise > 1e-2 * tol * spread:
         residual, correlations = design.accurate_residual(data.y, coef)
-        correction = corrected(residual, correlations)
+        correction, drift = corrected(residual, correlations), ROUNDING * length(residual)
 
     loss = 0.5 * length(residual - design.root * error) ** 2
     objective = loss + penalty.value(coef)
@@ -131,7 +132,7 @@ def certify_squares(data: SquaredLoss, penalty: Penalty, values: Values, tol: fl
         conditions = [
             replace(c, proven=0.0, doubt="y is zero, so the data give it no scale") for c in conditions
         ]
-    return Certificate.judge(conditions, tol, objective, objective - gap)
+    return Certificate.judge(conditions, tol, objective, objective - gap - drift * (length(residual) + drift))
 
 
 def distances(data: Regression, correction: Correction, scale: float, rounding: float) -> list[Condition]:

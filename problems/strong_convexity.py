@@ -64,6 +64,7 @@ def certified_by_curvature(
     level_gaps = 0.5 * design.total * off**2
     objectives = 0.5 * found.squares + level_gaps + penalty.values(coefs_used)
     gaps = 0.5 * errors.energy**2 + level_gaps + found.by_gram * drift * magnitudes
+    bounds = objectives - gaps - drift * lengths  # the objective has its rounding too
     sizes = np.maximum(lengths, data.residual_floor)
     *kkt, scale = penalty.residuals(coefs_used, pull, norms[chosen], sizes[:, None])
     stationarity, dual, complementarity = ((each / scale).max(axis=1, initial=0.0) for each in kkt)
@@ -86,7 +87,7 @@ def certified_by_curvature(
             ],
             tol,
             objectives[k],
-            objectives[k] - gaps[k],
+            bounds[k],
         )
         for k in (passes & (data.intercept | (off == 0))).nonzero()[0].tolist()
     }

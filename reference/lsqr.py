@@ -8,6 +8,7 @@ from __future__ import annotations
 import math
 
 import numpy as np
+from scipy.linalg.blas import daxpy
 
 from karush.problems.arrays import Array
 from karush.problems.design import Design
@@ -47,7 +48,7 @@ def lsqr(problem: Ridge, run: Run, patience: float = math.inf) -> Solution:
         basis.advance()
         pivot = math.hypot(diagonal, basis.beta)
         cosine, sine = diagonal / pivot, basis.beta / pivot
-        x += cosine * residual_norm / pivot * direction
+        x = daxpy(direction, x, a=cosine * residual_norm / pivot)
         direction *= -sine * basis.alpha / pivot
         direction += basis.v
         diagonal, residual_norm = -cosine * basis.alpha, sine * residual_norm
@@ -82,6 +83,7 @@ class _Bidiagonalisation:
         self._design, self._columns, self._root = design, columns_of(design.stored), math.sqrt(lam)
         lengths = _scales(design, lam)
         self.inverse_scale = 1 / np.where(lengths > 0, lengths, 1.0)
+        self._ridge = self._root * self.inverse_scale  # the diagonal of B's lower block
         self._work = self._columns[0] + np.arange(design.width + 1, dtype=np.uint64)  # before each column
         self.v, self._lower = np.zeros((2, design.width))
         self._finish_step(target)
@@ -98,14 +100,14 @@ class _Bidiagonalisation:
 
     def advance(self) -> None:
         self._lower *= -self.alpha
-        self._lower += self._root * self.inverse_scale * self.v
+        self._lower += self._ridge * self.v
         self._finish_step(self._product - self.alpha * self._upper)
 
     def _finish_step(self, upper: Array) -> None:
         design = self._design
         self.beta = math.hypot(length(upper), length(self._lower))
-        self._upper = upper / (self.beta or 1.0)
-        self._lower /= self.beta or 1.0
+        self._upper = upper * (1 / (self.beta or 1.0))
+        self._lower *= 1 / (self.beta or 1.0)
         weighted = design.root * self._upper
         terms = design.shift, self.inverse_scale, self._root, weighted, weighted.sum(), self._lower, self.beta
 
@@ -119,5 +121,5 @@ class _Bidiagonalisation:
             sum, zip(*in_slices(step, int(self._work[-1]), design.stored.size), strict=True)
         )
         self.alpha: float = math.sqrt(squared)
-        self.v /= self.alpha or 1.0
+        self.v *= 1 / (self.alpha or 1.0)
         self._product: Array = design.root * (product - shifted) / (self.alpha or 1.0)

@@ -1,6 +1,6 @@
 """A large dense Newton system, solved by eliminating dy and factoring P + Aᵀθ⁻¹A.
 
-Every product is in SciPy's BLAS. NumPy has its own, and their threads would fight.
+Every dense product is in SciPy's BLAS. NumPy has its own, and their threads would fight.
 """
 
 from __future__ import annotations

@@ -25,6 +25,7 @@ from karush.reference.qp_program import Program, row_numbers
 IGNORED = 1e60
 _SMALL = 120  # unknowns up to which pivoting costs nothing
 _KRYLOV_STEPS = 25
+_SPARSE_REGULARISATION = 1e-10, 1e-11  # of x and of y
 _DENSE_SPEED, _LARGEST_DENSE = 20, 8000  # beside qdldl's; and the order of a matrix
 
 
@@ -44,7 +45,9 @@ class KKT:
         is_dense = size <= _SMALL or 2 * filled + np.count_nonzero(program.curvature) > 0.1 * n * size
         self._is_wide = not program.couplings and n < size < 2 * n
         self._factor: Callable[[Array, Array], Solve]
-        self._regularisation = (1e-13, 1e-13) if self.pivoted else (1e-10, 1e-11)  # of x and of y
+        self._regularisation = (1e-13, 1e-13) if self.pivoted else _SPARSE_REGULARISATION
+        self._sparse: _Sparse | None = None  # one that a dense factor stands in for
+        self._is_unmet = False  # whether a refinement has ended short
         if not self.pivoted and (is_dense or (self._is_wide and filled > 0.05 * n * (size - n))):
             self._go_dense()
         elif is_dense and size <= max(_SMALL, 4 * n):
@@ -69,17 +72,22 @@ class KKT:
         )
         self._regularisation = 1e-8, 1e-8  # eliminating a whole block loses the most digits
 
-    def _has_filled_in(self) -> bool:
+    def _has_filled_in(self, operations: float) -> bool:
         """Whether the sparse factor turned out so full that dense products, at many times the speed, are sooner."""
         order = self.size - self.n if self._is_wide else self.n
-        if not (isinstance(self._factor, _Sparse) and self._factor.operations and order <= _LARGEST_DENSE):
+        if not operations or order > _LARGEST_DENSE:
             return False
-        return _DENSE_SPEED * self._factor.operations > min(self._products) + order**3 / 3 + 500 * order**2
+        return _DENSE_SPEED * operations > min(self._products) + order**3 / 3 + 500 * order**2
 
     def factor(self, theta: Array, balance: float = 1.0) -> None:
         """`balance` is the size of y over that of x, which shares the regularisation between them."""
         program, general = self.program, self.size - self.n
-        if self._has_filled_in():
+        if (
+            self._is_unmet and self._sparse
+        ):  # it needs less regularisation, so it finishes what the dense one cannot
+            self._factor, self._regularisation = self._sparse, _SPARSE_REGULARISATION
+        elif isinstance(self._factor, _Sparse) and self._has_filled_in(self._factor.operations):
+            self._sparse, self._is_unmet = self._factor, False
             self._go_dense()
         rho, delta = self._regularisation[0] * balance, self._regularisation[1] / balance
         self._weights = 1 / (theta[general:] + 1e-6 * delta)
@@ -111,6 +119,8 @@ class KKT:
             image /= allowed
             if not kernels.conjugate(images, directions, k, step, residual):
                 break
+        if self._sparse and kernels.excess(residual):
+            self._is_unmet = True
         return step
 
     def approximate(self, right: Array, out: Array | None = None) -> Array:
@@ -174,7 +184,7 @@ class _Sparse:
             began = time.perf_counter()
             self.ldl = qdldl.Solver(self.upper, upper=True)
             # Counting copies the factor. The clock only spares that where the count must be small.
-            if time.perf_counter() - began > 0.004:
+            if time.perf_counter() - began > 1e-3:
                 counts = np.diff(self.ldl.factors()[0].indptr).astype(float)
                 self.operations = total if (total := float(np.sum(counts**2))) > 4e7 else 0.0
         else:

@@ -124,3 +124,25 @@ def test_an_svd_that_does_not_converge_is_done_the_slower_way(monkeypatch):
     monkeypatch.setattr(np.linalg, "lstsq", fails)
     assert kr.solve(kr.Ridge(X, y, 0, intercept=False))["coef"] == pytest.approx(shortest)
     assert least_squares(X, y) == pytest.approx(shortest)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("kind", [kr.Lasso, kr.Ridge])
+def test_a_constant_column_beside_nearly_equal_ones_is_left_out(seed, kind):
+    X, y = data(25, 4, seed)
+    X[:, 1], X[:, 3] = X[:, 0] + 1e-5 * X[:, 1], 0.1
+    exact = np.linalg.lstsq(X[:, :3] - X[:, :3].mean(axis=0), y - y.mean())[0]
+    solution = kr.solve(kind(X, y, 0))
+    assert solution.status == "optimal"
+    assert solution["coef"] == pytest.approx([*exact, 0], rel=1e-7)
+    assert kr.solve(kr.LarsPath(X, y))["coefs"][-1] == pytest.approx([*exact, 0], rel=1e-7)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_the_bound_allows_for_the_rounding_of_a_nearly_exact_fit(seed):
+    """The columns are orthogonal to the last of Hadamard's, so the optimum is known exactly."""
+    columns, rng = la.hadamard(16).astype(float), np.random.default_rng(seed)
+    X = columns[:, :4] @ rng.integers(-9, 10, (4, 4))
+    problem = kr.Ridge(3 * X, X @ rng.integers(1, 99, 4) + 2.0**-22 * columns[:, -1], 0, intercept=False)
+    assert 0 < kr.solve(problem).certificate.bound <= 8 * 2.0**-44
