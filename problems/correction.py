@@ -11,7 +11,7 @@ from karush.problems.arrays import Array
 from karush.problems.curvature import Curvature, curvature, quick_solve
 from karush.problems.design import Design
 from karush.problems.penalty import Penalty
-from karush.problems.rounding import EPS, ROUNDING, length
+from karush.problems.rounding import EPS, ROUNDING, across, length
 
 _FEWEST_SLIDES = 300
 _FEW, _MOST_HELD = 30, 1000
@@ -133,7 +133,7 @@ class Correction:
         barred[:filled], total, projected = rows, np.zeros(len(support)), np.inf
         while True:
             if length(downhill) < projected / 2:  # it has shrunk enough for its rounding to show
-                projected = length(downhill := _across(barred[:filled], downhill))
+                projected = length(downhill := across(barred[:filled], downhill))
             if not length(downhill) > floor:
                 break
             direction = np.where(self.signs[support] != 0, downhill / system.scale, 0.0)
@@ -144,7 +144,7 @@ class Correction:
             for row in np.flatnonzero(dropped):
                 normal = -barred[:filled, row] @ barred[:filled]
                 normal[row] += 1.0
-                normal = normal if length(normal) > 0.7 else _across(barred[:filled], normal)
+                normal = normal if length(normal) > 0.7 else across(barred[:filled], normal)
                 if length(normal) > ROUNDING:
                     barred[filled] = normal = normal / length(normal)
                     downhill, filled = downhill - downhill @ normal * normal, filled + 1
@@ -183,13 +183,6 @@ class Correction:
                 self.correlations = self.correlations_after(self.fit_change)
             else:
                 self.correlations = self.correlations - self.design.correlations(fit_change)
-
-
-def _across(basis: Array, vector: Array) -> Array:
-    """The part of a vector that is orthogonal to these orthonormal rows. Once more removes the rounding."""
-    for _ in range(2):
-        vector = vector - basis @ vector @ basis
-    return vector
 
 
 def is_out_of_reach(design: Design, penalty: Penalty, signs: Array) -> bool:

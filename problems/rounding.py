@@ -22,6 +22,13 @@ def length(vector: Array) -> float:
     return math.sqrt(np.dot(vector, vector))
 
 
+def across(basis: Array, vector: Array) -> Array:
+    """The part of a vector that is orthogonal to these orthonormal rows. Once more removes the rounding."""
+    for _ in range(2):
+        vector = vector - basis @ vector @ basis
+    return vector
+
+
 def ratio(residual: Any, scale: Any) -> Array:
     """residual / scale, where nothing over nothing is zero and something over nothing is infinite."""
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):

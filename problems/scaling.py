@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -44,8 +43,7 @@ def natural_units(
     # The normal equations keep their pattern from one weighting to the next.
     every = np.arange(size)
     positions = np.concatenate([first, second, every]), np.concatenate([second, first, every])
-    entries = np.ones(len(positions[0]))
-    normal = _product(Entries(*positions, entries), size)
+    normal = sp.coo_array((np.ones(len(positions[0])), positions), (size, size))
 
     def summed(at_first: Array, at_second: Array) -> Array:
         return np.bincount(first, at_first, size) + np.bincount(second, at_second, size)
@@ -53,7 +51,7 @@ def natural_units(
     for _ in range(4 if len(wanted) else 0):
         pulls, links = weights * misfit, weights * power
         lengths = np.sqrt(summed(weights, links * power)) + 1e-9
-        entries[: 2 * len(links)].reshape(2, -1)[:] = links / (lengths[first] * lengths[second])
+        normal.data[: 2 * len(links)].reshape(2, -1)[:] = links / (lengths[first] * lengths[second])
         gradient = summed(pulls, pulls * power) / lengths
         logs += _conjugate_gradients(normal, gradient, _dot(pulls, misfit), precision) / lengths
         misfit = wanted - logs[first] - power * logs[second]
@@ -64,25 +62,14 @@ def natural_units(
     return factors[:n], factors[owners], float(factors[-1])
 
 
-def _product(matrix: Entries, size: int) -> Callable[[Array], Array]:
-    """With the entries as they stand at each call. On a small matrix, SciPy's checks cost more than its product."""
-    if len(matrix.data) < 8000:
-        return lambda vector: np.bincount(matrix.row, matrix.data * vector[matrix.col], size)
-    whole = sp.coo_array((matrix.data, matrix[:2]), (size, size))
-    whole.data = matrix.data
-    return whole.__matmul__
-
-
-def _conjugate_gradients(
-    normal: Callable[[Array], Array], residual: Array, misfit: float, precision: float
-) -> Array:
+def _conjugate_gradients(normal: Matrix, residual: Array, misfit: float, precision: float) -> Array:
     """Solve normal equations with a unit diagonal. `misfit` is the sum of squares that they lower."""
     solution, direction, square = np.zeros(len(residual)), residual.copy(), _dot(residual, residual)
     least = 1e-10 * misfit
     for k in range(200):
         if square <= precision * (k + 1) * misfit or misfit <= least:
             break
-        image = normal(direction)
+        image = normal @ direction
         length = square / _dot(direction, image)
         solution += length * direction
         residual -= length * image

@@ -10,7 +10,7 @@ import scipy.linalg as la
 
 from karush.problems.arrays import Array, dense
 from karush.problems.kernels import Kernel
-from karush.problems.rounding import EPS, ROUNDING
+from karush.problems.rounding import EPS, ROUNDING, across
 from karush.problems.threads import factor_threads
 
 if TYPE_CHECKING:
@@ -168,8 +168,7 @@ class Face:
                 break
             held[first] = True
             normal = _solve(triangle, np.eye(1, len(basis), first)[0], transposed=True)
-            for _ in range(2):
-                normal -= normals[:count] @ normal @ normals[:count]
+            normal = across(normals[:count], normal)
             normals[count] = normal / np.linalg.norm(normal)
             half = (1 - length) * (half - normals[count] @ half * normals[count])
         self._rescore(rows, move, None if Q is None else Q @ gone)

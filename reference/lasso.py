@@ -126,7 +126,7 @@ def working_set(priority: Array, support: Array, entering: int, design: Design) 
     priority[support] = np.inf
     if size >= len(priority):
         return (priority > -np.inf).nonzero()[0]
-    # Selecting among all is slow where there are many, so a sample sets a bar that surely leaves enough.
+    # Selecting among all is slow where there are many, so a sample sets a bar that usually leaves enough.
     sample = np.sort(priority[::32])
     among = (priority >= sample[-min(size // 16 + 16, len(sample))]).nonzero()[0]
     among = among if len(among) >= size else np.arange(len(priority))

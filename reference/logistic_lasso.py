@@ -66,6 +66,7 @@ def proximal_newton(problem: LogisticLasso, run: Run) -> Solution:
         along = partial(_objective_along, problem, scores, change, old, step)
         before, slope = objective, penalty.change(old, step) - slopes @ change
         part, objective = _line_search(along, before, slope, moved > 1)
+        # Far off, the epochs are cut short on purpose, which is no stall unless they could not move.
         stalled &= is_exact or not is_far or moved == 0
         is_far = may_separate and before - objective > 1e-3 * before
         coef[working], scores = old + part * step, scores + part * change
